@@ -58,7 +58,7 @@ def expression(text: str, columns: pl.Schema) -> pl.Expr:
     if not parsed.meta.eq(parsed.meta.undo_aliases()) or parsed.meta.has_multiple_outputs():
         raise NetwhyError(f"Cannot evaluate `{text}`: an operator or an operand is missing.")
     if not parsed.meta.root_names():
-        raise NetwhyError(f"`{text}` uses no column. Write a formula over columns, such as `succ / att`.")
+        raise NetwhyError(f"`{text}` uses no column. Name one, as in `succ / att` or `cell = 42`.")
     if not row_wise:
         raise NetwhyError(f"`{text}` looks at several rows at once. A formula may use the values of one row only.")
     return parsed

@@ -195,7 +195,7 @@ def without_sentinels(column: pl.Series, notes: Notes) -> pl.Series:
     ends = _ends(column)
     while notes.asked(column.name) != "number" and (end := _sentinel(column, ends)) is not None:
         rows = column == end
-        found.append(f"{end:.10g} ({rows.sum():,} cells)")
+        found.append(f"{end:,.10g} ({rows.sum():,} cells)")  # ten bare digits would be masked as a phone number
         column = column.set(rows, None)
         ends = _ends(column)
     if found:
