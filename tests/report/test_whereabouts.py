@@ -8,6 +8,8 @@ import pytest
 
 from netwhy import NetwhyError, check, diagnose
 from netwhy.causes.cause import Change
+from netwhy.causes.whereabouts import element_columns
+from netwhy.columns.roles import name_columns
 from netwhy.demo import cell_counters
 from tests.report.drives import BAD_SITE, KPI, drive
 
@@ -127,3 +129,8 @@ def test_each_class_of_the_trees_has_a_sentence_and_a_colour_of_its_own():
 def test_ready_made_kpis_have_their_units(counters):
     text = text_of(counters.report.html())
     assert all(f"{subject} ·" in text for subject in ("throughput in kbit/s", "DRB.IPVolDl in kbit", "drop_rate in %"))
+
+
+def test_cells_that_are_numbered_within_as_many_sites_take_their_sites_name():
+    sample = pl.DataFrame({"site": [*"AAABBBCCC"], "cell": [1, 2, 3] * 3})
+    assert element_columns(name_columns(sample), sample) == ["site", "cell"]

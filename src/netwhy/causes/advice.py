@@ -6,8 +6,7 @@ from typing import NamedTuple
 from netwhy.causes.evidence import Difference
 from netwhy.causes.study import Advice
 from netwhy.columns import Column
-from netwhy.columns.glossary import glossary, quantity_of
-from netwhy.tables.names import words
+from netwhy.columns.glossary import glossary, quantity_of, says
 
 READ_THE_LOG = "Read the change log and the alarms for the time when it began."
 NO_RESULTS = "Tests there fail or give nothing: check alarms, power and backhaul, and the errors in the tool's log."
@@ -15,11 +14,7 @@ _NOTHING = (
     "Nothing got through: look at those moments for lost connections, handover gaps and outages, and in the tool's log."
 )
 _ACCESS_CHECK = "Break the failed set-ups down by cause: admission control, licences, uplink interference, hardware."
-_ACCESS = {"rrc", "erab", "rab", "drb", "rach", "sdcch", "tch", "cssr", "accessibility"}  # set-ups that a cell makes
 _BEYOND_THE_RAN = ("transport", "core", "application")
-_RADIO_NODES = {"cell", "site", "enb", "enodeb", "gnb", "gnodeb", "node", "bts", "ran", "ap", "radio", "rru", "bbu"}
-_CLIENTS = {"ue", "device", "handset", "phone", "client", "cpe", "modem", "os"}
-_LINKS = {"router", "switch", "port", "interface", "link", "backhaul", "hub", "olt", "dslam", "cmts"}
 _COMPARE = "Open its worst rows beside normal ones, and repeat the measurement."
 
 
@@ -37,7 +32,7 @@ def advise(differences: Sequence[Difference], in_rule: Sequence[Column], kpi: Co
     """
     if any(column.role == "kpi" for column in in_rule):  # the rule is that the KPI is zero
         return outage(_NOTHING)
-    is_access = not set(words(kpi.name)).isdisjoint(_ACCESS) and kpi.quantity in (None, "success", "failures")
+    is_access = says(kpi.name, "access") and kpi.quantity in (None, "success", "failures")
     drivers = [one for one in differences if one.drives and not (is_access and one.column.aspect in _BEYOND_THE_RAN)]
     leading = [one.column for one in drivers if one.priority >= 0.95 * drivers[0].priority][:2]
     leading = [column for column in in_rule if column.role == "evidence" and column.aspect] or leading
@@ -73,11 +68,11 @@ def _family(kpi: Column) -> list[_Pointer]:
 
 def _by_scope(column: Column, by_family: list[_Pointer], of_elements: bool) -> list[_Pointer]:
     """A server or a handset points to its team. A cell or a site is only a place, which many teams have a part in."""
-    pointer, named, quantity = _by_meaning(column), set(words(column.name)), quantity_of(column.quantity)
+    pointer, name, quantity = _by_meaning(column), column.name, quantity_of(column.quantity)
     if quantity is None or column.aspect != quantity.aspect:  # the user's own aspect
         return [pointer]
-    if column.quantity == "software" and (of_elements or named & _RADIO_NODES) and not named & _CLIENTS:
+    if column.quantity == "software" and (of_elements or says(name, "radio_node")) and not says(name, "handset"):
         return [pointer._replace(aspect="equipment")]
-    if column.quantity == "site" and not named & _LINKS:
+    if column.quantity == "site" and not says(name, "link"):
         return by_family or [pointer._replace(aspect="equipment")]
     return by_family or [pointer] if column.quantity in ("cell", "place") else [pointer]

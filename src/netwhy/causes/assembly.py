@@ -33,6 +33,7 @@ from netwhy.causes.study import (
 )
 from netwhy.causes.target import attainment
 from netwhy.causes.terms import During, rule_selects
+from netwhy.causes.whereabouts import element_columns
 from netwhy.columns import Column
 from netwhy.parts import Parts
 
@@ -72,7 +73,8 @@ def assemble(study: Study, judgement: Judgement, method: str) -> Findings:
         leads={id_: place for place, id_ in ids.items()},
         detail=judgement.detail,
         sectors=judgement.sectors,
-        element=judgement.element,
+        element=describer.element,
+        of_demand=judgement.of_demand,
         target=attainment(study, judgement),
     )
 
@@ -88,7 +90,8 @@ class _Describer:
         self.study, self.totals = study, totals
         self.columns = {column.name: column for column in study.columns}
         self.sample = totals.sample()
-        self.worst, self.selected = totals.worst(self.sample), _rows_selected(judgement)
+        self.element = judgement.element or tuple(element_columns(study.columns, self.sample))
+        self.worst, self.selected = totals.worst(self.element), _rows_selected(judgement)
         self.by_own_past = BASELINE in self.sample.columns
         self.baselines = totals.baselines() if self.by_own_past and judgement.leads else {}
         self.normal = NormalRows(self.sample, study.having("evidence"), pl.col(CAUSE).is_null() & ~pl.col(ANOMALY))

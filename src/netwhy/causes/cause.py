@@ -196,7 +196,8 @@ class Findings:
     detail: object = None
     sectors: list[Sector] = field(default_factory=list)  # of the site database, around the rows
     target: Target | None = None
-    element: tuple[str, ...] = ()  # as in `Judgement`
+    element: tuple[str, ...] = ()  # the columns that name an element, if any do
+    of_demand: bool = False  # as in `Judgement`
     gap: "Gap | None" = None
     explanation: "Explanation | None" = None
 

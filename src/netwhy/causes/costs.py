@@ -1,6 +1,6 @@
 """What each cause costs, from sums over the parts of a judged table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -25,7 +25,7 @@ from netwhy.causes.study import (
     Study,
     weight_of,
 )
-from netwhy.causes.whereabouts import element_columns, element_name, position
+from netwhy.causes.whereabouts import element_name, position
 from netwhy.parts import Parts
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import quantiles
@@ -122,17 +122,17 @@ class CauseTotals:
         drawn = pl.concat(self.rows.gather(lambda frame: frame.filter(pl.col(DRAW) < share, ~pl.col(ANOMALY))))
         return {place: rows for (place,), rows in drawn.partition_by(BASELINE, as_dict=True).items()}
 
-    def worst(self, sample: pl.DataFrame) -> dict[int, list[Place]]:
+    def worst(self, element: Sequence[str]) -> dict[int, list[Place]]:
         """For each cause, the rows that lose most."""
         shortfall = self.sign * (pl.col(OBSERVED) - pl.col(EXPECTED))
-        keys, coordinates = element_columns(self.columns, sample), position(self.columns)
+        coordinates = position(self.columns)
         cells: list[pl.Expr | str | None] = [
             pl.col(FILE).cast(pl.String),
             LINE,
             OBSERVED,
             EXPECTED,
             self.time,
-            element_name(keys) if keys else None,
+            element_name(element) if element else None,
         ]
         place = [pl.lit(None).alias(f"netwhy:{at}") if cell is None else cell for at, cell in enumerate(cells)]
         place += [degrees.name.prefix("netwhy:") for degrees in coordinates or ()]

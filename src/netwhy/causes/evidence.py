@@ -19,7 +19,7 @@ from netwhy.causes.study import DRAW, EXPECTED, OBSERVED
 from netwhy.columns import Column
 from netwhy.columns.glossary import quantity_of
 from netwhy.stats.frames import matrix, numbers, subsample
-from netwhy.stats.robust import MAD_TO_SIGMA, Floats, Ints, correlation, ranks, row_medians
+from netwhy.stats.robust import MAD_TO_SIGMA, Floats, Ints, cliffs_delta, correlation, ranks, row_medians
 
 MOST_LISTED = 5
 ROWS_COMPARED, CELLS_COMPARED = 400, 500_000
@@ -115,8 +115,8 @@ class NormalRows:
     def _measured(self, rows: pl.DataFrame, usual: Floats, first: Sequence[str]) -> list[Difference]:
         own = self._matrix(rows)
         residuals = self._regression.residuals(own, numbers(rows[OBSERVED]))
-        (ours, known), (theirs, _) = _percentiles(own), _percentiles(usual)
-        delta = np.nan_to_num(np.sign(ours[:, :, None] - theirs[:, None, :]).mean(axis=(1, 2)))
+        ours, theirs, known = percentiles(own), percentiles(usual), np.count_nonzero(~np.isnan(own), axis=1)
+        delta = cliffs_delta(ours, theirs)
         # By chance the delta has a variance of 1 / (3 rows); with many columns, one is bound to differ a little.
         by_chance = math.sqrt(2 * math.log(len(own) + 1) + 3) / np.sqrt(3 * np.maximum(known, 1))
         clear = (np.abs(delta) >= np.clip(by_chance, LEAST_SEPARATION, 0.9)) & (known >= 3)
@@ -143,15 +143,7 @@ class NormalRows:
         weight *= 1 + 0.2 * math.log1p(min(excess, 30))
         if re.search(r"\d|std|sdv", column.name.lower()):
             weight *= 0.8  # an average reads better than a percentile
-        evidence = Evidence(
-            column=column.name,
-            aspect=column.aspect or "other",
-            typical=typical,
-            usual=usual,
-            separation=round(abs(delta), 3),
-            percentiles=tuple(ours.tolist()),
-            usual_percentiles=tuple(theirs.tolist()),
-        )
+        evidence = measured_evidence(column.name, column.aspect or "other", ours, theirs)
         return Difference(column, evidence, weight * abs(delta), drives)
 
     def _labelled(self, rows: pl.DataFrame, alike: Ints) -> list[Difference]:
@@ -194,11 +186,24 @@ def _is_better(column: Column, change: float) -> bool:
     return column.better == ("higher" if change > 0 else "lower") and not is_use
 
 
-def _percentiles(matrix: Floats) -> tuple[Floats, Ints]:
-    """PERCENTILES of each row of the matrix, ignoring gaps, and how many values each row has."""
-    known = np.count_nonzero(~np.isnan(matrix), axis=1)
-    places = np.rint(np.outer(np.maximum(known - 1, 0), PERCENTILES) / 100).astype(np.intp)
-    return np.take_along_axis(np.sort(matrix, axis=1), places, axis=1), known
+def percentiles(values: Floats) -> Floats:
+    """PERCENTILES along the last axis, ignoring gaps."""
+    known = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+    places = np.rint(np.maximum(known - 1, 0) * np.array(PERCENTILES) / 100).astype(np.intp)
+    return np.take_along_axis(np.sort(values), places, axis=-1)
+
+
+def measured_evidence(column: str, aspect: str, ours: Floats, theirs: Floats) -> Evidence:
+    """From the `percentiles` of a cause's rows and of the usual ones."""
+    return Evidence(
+        column=column,
+        aspect=aspect,
+        typical=float(ours[_MIDDLE]),
+        usual=float(theirs[_MIDDLE]),
+        separation=round(abs(float(cliffs_delta(ours, theirs))), 3),
+        percentiles=tuple(ours.tolist()),
+        usual_percentiles=tuple(theirs.tolist()),
+    )
 
 
 def _share(labels: pl.Series, value: str) -> float:

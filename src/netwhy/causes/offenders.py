@@ -12,29 +12,28 @@ import polars as pl
 from netwhy.causes.cause import Findings
 from netwhy.causes.study import ANOMALY, BASELINE, CAUSE, EXPECTED, OBSERVED, TRIALS, weight_of
 from netwhy.causes.summary import Offender, Offenders
-from netwhy.causes.whereabouts import element_columns, element_name
-from netwhy.columns import Kpi
+from netwhy.causes.whereabouts import element_name
 from netwhy.render.text import count, figure
-from netwhy.tables.names import words
 
 MOST_LISTED = 20
-_FAR_END = {"target", "tgt", "to", "dest", "dst", "neighbour", "neighbor", "nbr", "adjacent", "adj"}
 _NAME = "netwhy:name"
 _SUMS = ("rows", "weight", "observed", "expected", "lost")
 
 
 def worst_offenders(findings: Findings) -> Offenders | None:
     """None where the rows name no cell, port, server or other element."""
-    if findings.account is None or not (keys := _keys(findings)):
+    if findings.account is None or not (keys := findings.element):
         return None
     kpi, target = findings.kpi, findings.target.value if findings.target else None
-    sums = pl.concat(findings.rows.gather(partial(_sums, keys=keys, kpi=kpi, target=target)))
+    by_own_past = target is None and findings.of_demand
+    bar = pl.col(EXPECTED) if by_own_past else target
+    short = None if bar is None else kpi.sign * (bar - pl.col(OBSERVED)) * pl.col(ANOMALY)
+    sums = pl.concat(findings.rows.gather(partial(_sums, keys=keys, short=short)))
     sums = sums.group_by(_NAME, CAUSE).sum().drop_nulls(_NAME)
     if sums.is_empty():
         return None
-    by_own_past = target is None and _is_use(findings)
     level = _typical(sums) if target is None else target
-    if target is None and not by_own_past:
+    if short is None:
         sums = sums.with_columns(lost=kpi.sign * (level * pl.col("weight") - pl.col("observed")))
     sums = pl.concat([sums, _without_a_result(findings, keys, sums, level)], how="vertical_relaxed")
     totals = sums.group_by(_NAME).agg(pl.sum(*_SUMS)).filter(pl.col("lost") > 1e-9 * abs(level) * pl.col("weight"))
@@ -68,28 +67,13 @@ def worst_offenders(findings: Findings) -> Offenders | None:
     return Offenders(" / ".join(keys), against, sums[_NAME].n_unique(), [offender(*row) for row in worst.iter_rows()])
 
 
-def _keys(findings: Findings) -> list[str]:
-    """The columns that name an element. A rate of handovers between two cells is their relation's."""
-    cells = [column.name for column in findings.columns if (column.role, column.quantity) == ("scope", "cell")]
-    is_relation = TRIALS in findings.sample.columns and len(cells) == 2
-    is_relation &= sum(not _FAR_END.isdisjoint(words(name)) for name in cells) == 1
-    return list(findings.element or (cells if is_relation else element_columns(findings.columns, findings.sample)))
-
-
-def _is_use(findings: Findings) -> bool:
-    """Whether the KPI says how much an element is used. A small cell falls short of nothing but its own past."""
-    kpi, column = findings.kpi, next(column for column in findings.columns if column.name == findings.kpi.name)
-    is_quality = kpi.ceiling or kpi.decibels or kpi.lower_is_better or column.quantity == "throughput"
-    return BASELINE in findings.sample.columns and not is_quality
-
-
-def _sums(frame: pl.DataFrame, keys: Sequence[str], kpi: Kpi, target: float | None) -> pl.DataFrame:
-    """By element and cause. `lost` is against the target or else, over the abnormal rows, against the expectation."""
+def _sums(frame: pl.DataFrame, keys: Sequence[str], short: pl.Expr | None) -> pl.DataFrame:
+    """By element and cause; with `lost`, if it is known by how much each row falls `short`."""
+    each = {"observed": pl.col(OBSERVED), "expected": pl.col(EXPECTED)} | ({} if short is None else {"lost": short})
     weight = weight_of(frame)
-    short = kpi.sign * ((pl.col(EXPECTED) if target is None else target) - pl.col(OBSERVED)) * pl.col(ANOMALY)
-    terms = {"weight": weight, "observed": weight * pl.col(OBSERVED), "expected": weight * pl.col(EXPECTED)}
-    sums = frame.select(*keys, CAUSE, **terms, lost=weight * short).group_by(*keys, CAUSE)
-    return sums.agg(pl.len().cast(pl.Int64).alias("rows"), pl.sum(*_SUMS[1:])).select(_named(keys), CAUSE, *_SUMS)
+    terms = {"weight": weight} | {name: weight * value for name, value in each.items()}
+    sums = frame.select(*keys, CAUSE, **terms).group_by(*keys, CAUSE)
+    return sums.agg(pl.len().cast(pl.Int64).alias("rows"), pl.sum(*terms)).select(_named(keys), CAUSE, "rows", *terms)
 
 
 def _named(keys: Sequence[str]) -> pl.Expr:

@@ -21,6 +21,7 @@ from netwhy.causes.terms import During, Term, moment, rule_selects
 from netwhy.causes.wording import shortfall_text
 from netwhy.columns import Column, Kpi
 from netwhy.render.text import count, percent
+from netwhy.stats.binomial import log_ratio
 from netwhy.stats.robust import Floats
 
 SURE = 4.0  # nats for a status: odds of 55 to 1
@@ -78,7 +79,7 @@ class RuleParts:
 
     def comparable(self) -> pl.Expr:
         measured = [pl.col(term.column).is_not_null() for term in self.signs]
-        return pl.all_horizontal(all_hold((*self.place, *self.onset)), *measured)
+        return pl.all_horizontal(rule_selects((*self.place, *self.onset)), *measured)
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,10 @@ def decide_status(
     return StatusDecision("fixed", spells, last.start)
 
 
-def all_hold(terms: Sequence[Term]) -> pl.Expr:
-    return rule_selects(terms) if terms else pl.col(OBSERVED).is_not_null()
-
-
 def prevalence(findings: Findings, cause: Cause) -> float:
     """The share of the rows in its place and period, other causes' apart, that show it."""
     reach, own = RuleParts.of(cause.terms, findings.columns), pl.col(CAUSE).eq_missing(cause.id)
-    within = reach.comparable() & all_hold([reach.period] if reach.period else [])
+    within = reach.comparable() & rule_selects([reach.period] if reach.period else [])
     rows = findings.sample.filter(own | (within & pl.col(CAUSE).is_null()))
     shown, whole = rows.select(
         shown=pl.col(STANDS_FOR).filter(own & pl.col(ANOMALY)).sum(), whole=pl.sum(STANDS_FOR)
@@ -163,7 +160,7 @@ def status_of(
     strength = min(max(known.prevalence, 1e-6), 0.95)
     gone = np.clip(chance * sums["signed"].to_numpy().sum() / rows.sum(), strength / 20, 0.99)
     present = gone + WEAKENED * strength * (1 - gone)
-    log_ratios = showing * np.log(present / gone) + (rows - showing) * np.log((1 - present) / (1 - gone))
+    log_ratios = log_ratio(showing, rows, present, gone)
     as_before = known.prevalence < STEADY and showing.sum() >= 0.8 * strength * rows.sum()
     decision = decide_status(log_ratios / design_effect, rows=rows, showing=showing, has_pauses=as_before)
     starts = [None, *sums["period"][1:], None]

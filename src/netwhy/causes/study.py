@@ -1,9 +1,9 @@
 """What a method is given, and what it hands back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import polars as pl
 from msgspec import Struct
@@ -15,6 +15,7 @@ from netwhy.parts import Parts
 
 if TYPE_CHECKING:
     from netwhy.causes.cause import Evidence
+    from netwhy.causes.status import Known
 
 # Columns that netwhy adds beside the user's.
 ROW = "netwhy:row"  # rises in input order over all parts
@@ -82,7 +83,7 @@ class Study:
     skipped: Parts[pl.DataFrame]  # ROW, FILE, LINE, OBSERVED, SKIPPED, SKIP_CODE, DRAW, and all but the evidence
     sample: pl.DataFrame  # every row of a small table, a fair bounded draw from a large one; in input order
     target: float | None = None  # the KPI that a row should reach, if the user has set one
-    radio: Any = None  # a `methods.base.Supplement`, where the table has radio columns
+    radio: "Supplement | None" = None  # where the table has radio columns
 
     @property
     def rows(self) -> int:
@@ -176,3 +177,30 @@ class Judgement:
     condition_shares: dict[str, float] = field(default_factory=dict)  # of what the conditions cost, by kind
     sectors: list[Sector] = field(default_factory=list)
     element: tuple[str, ...] = ()  # the columns that name an element, where the method knows them
+    of_demand: bool = False  # the KPI says how much an element is used, so it falls short of nothing but its own past
+
+
+class RadioKind(NamedTuple):
+    """What radio makes of a set of rows."""
+
+    kind: str
+    cells: list[str]  # the most to blame first
+    sentence: str  # with the figures that prove it
+    evidence: "list[Evidence]"
+    advice: Advice
+
+
+class Supplement(Protocol):
+    """What adds its causes to a method's, without being chosen: `methods.radio`."""
+
+    @property
+    def kept(self) -> list[pl.Expr]:
+        """Copies of the columns that it reads and a study would drop."""
+
+    def judge(
+        self, study: Study, by_method: "Callable[[Sequence[Known]], Judgement]", known: "Sequence[Known]", search: bool
+    ) -> Judgement:
+        """Have the method judge, with its share of the `known` causes, and add to what it finds."""
+
+    def kind_of(self, rows: pl.DataFrame, others: pl.DataFrame) -> RadioKind | None:
+        """What tells some of a study's rows from others, if it can say."""

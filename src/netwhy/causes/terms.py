@@ -8,7 +8,7 @@ Every range includes its start and excludes its end.
 
 import calendar
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -162,5 +162,12 @@ def rule_text(terms: Sequence[Term]) -> str:
 
 
 def rule_selects(terms: Sequence[Term]) -> pl.Expr:
-    """True on the rows where every term holds. A gap fails a term."""
+    """True on the rows where every term holds. A gap fails a term, and a rule without terms selects all."""
+    if not terms:
+        return pl.repeat(True, pl.len())
     return pl.all_horizontal(term.selects() for term in terms).fill_null(False)
+
+
+def outside_rules(rules: Iterable[Sequence[Term]]) -> pl.Expr:
+    """True on the rows that none of the rules selects. Those without terms are passed over."""
+    return pl.all_horizontal(rule_selects(()), *(~rule_selects(terms) for terms in rules if terms))

@@ -12,9 +12,10 @@ from msgspec import structs
 
 from netwhy.causes.advice import READ_THE_LOG
 from netwhy.causes.cause import Cause, Change, Findings, Members, Spot
-from netwhy.causes.study import CAUSE, DRAW, scope_of_kind
+from netwhy.causes.study import CAUSE, DRAW, TRIALS, scope_of_kind
 from netwhy.causes.terms import METRES_PER_DEGREE, During, exact
 from netwhy.columns import Column
+from netwhy.columns.glossary import says
 from netwhy.stats.frames import numbers
 
 MOST_MEMBERS = 50
@@ -37,21 +38,30 @@ def position(columns: Sequence[Column]) -> tuple[pl.Expr, pl.Expr] | None:
 def element_columns(columns: Sequence[Column], sample: pl.DataFrame) -> list[str]:
     """What names a row's cell: the finest of the cell columns, after the site's if cells are numbered within sites.
 
-    A table with neither has its finest scope, such as its probes or servers.
+    A table with neither has its finest scope, such as its probes or servers. A rate of handovers between two cells
+    is their relation's.
     """
     scopes = [column for column in columns if (column.role, column.kind) == ("scope", "category")]
+    cells = [column.name for column in scopes if column.quantity == "cell"]
+    if TRIALS in sample.columns and len(cells) == 2 and sum(says(name, "far_end") for name in cells) == 1:
+        return cells
     levels = {column.name: sample[column.name].n_unique() for column in scopes}
     cell, site = (
         max((column.name for column in scopes if column.quantity == quantity), key=levels.__getitem__, default="")
         for quantity in ("cell", "site")
     )
-    if cell and site and levels[site] > levels[cell]:
+    if cell and site and are_numbered_within(sample, site, cell):
         return [site, cell]
     # Numbers that only seemed to be labels name nothing if most rows share one of them.
     doubtful = (sample[column.name] for column in scopes if column.guessed and sample[column.name].dtype.is_numeric())
     uneven = {values.name for values in doubtful if 2 * values.unique_counts().to_numpy().max(initial=0) > len(values)}
     others = [name for name in levels if name not in uneven]
     return list(filter(None, [cell or site or max(others, key=levels.__getitem__, default="")]))
+
+
+def are_numbered_within(sample: pl.DataFrame, site: str, cell: str) -> bool:
+    """Whether the names of cells recur from site to site, so that it takes both to name one."""
+    return sample.n_unique([site, cell]) > 1.5 * sample[cell].n_unique()
 
 
 def element_name(columns: Sequence[str]) -> pl.Expr:
@@ -63,7 +73,7 @@ def located(findings: Findings) -> Findings:
     """With each cause's members, spots and changes."""
     if not any(cause.rows for cause in findings.causes):
         return findings
-    keys = element_columns(findings.columns, findings.sample)
+    keys = list(findings.element)
     counted = _counted(findings, keys) if keys else {}
     coordinates = position(findings.columns)
     points = findings.sample.select(CAUSE, DRAW, *coordinates).drop_nulls().sort(DRAW) if coordinates else None

@@ -1,13 +1,15 @@
 """What a column is, and the part that it plays in a diagnosis."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
+import polars as pl
 from msgspec import Struct
 
 Role = Literal["kpi", "condition", "scope", "evidence", "twin", "ignored"]
 GivenRole = Literal["condition", "scope", "evidence", "twin", "ignored"]
 Kind = Literal["number", "category", "time", "latitude", "longitude"]
 Better = Literal["higher", "lower"]
+Values = TypeVar("Values", float, pl.Expr)
 
 
 class Column(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +44,11 @@ class Kpi(Struct, frozen=True, omit_defaults=True):
     def sign(self) -> int:
         """Multiplying by this makes higher better."""
         return -1 if self.lower_is_better else 1
+
+    def failing(self, value: Values) -> Values:
+        """For a KPI that is a share: the fraction that fails at this value."""
+        share = value / (self.ceiling or 1)
+        return share if self.lower_is_better else 1 - share
 
 
 class Overrides(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

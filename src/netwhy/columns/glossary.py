@@ -13,6 +13,7 @@ from netwhy.tables.names import words
 _FILLERS = frozenset("avg mean median average serving current db dbm mhz ms s m km value dl ul".split())  # noqa: SIM905
 _LABELS = frozenset("id ids name no nr num number code index idx type identity key label ip version".split())  # noqa: SIM905
 _LONGEST_PHRASE = 4
+TECHNOLOGIES = ("wifi", "nr", "lte", "umts", "gsm")
 
 
 class Quantity(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,6 +52,7 @@ class Direction(msgspec.Struct, frozen=True):
 class Glossary(msgspec.Struct, frozen=True):
     teams: dict[str, str]  # by aspect
     direction: Direction
+    qualifiers: dict[str, list[str]]
     quantities: dict[str, Quantity]
 
 
@@ -75,6 +77,25 @@ def look_up(name: str) -> list[str]:
     found, patterns = _parts_in(name), _patterns()
     entries = {entry for part in found for entry, parts in patterns.get(part, ()) if parts <= found}
     return [key for _, key in sorted(entries) if not matches(name, glossary().quantities[key].unless)]
+
+
+def says(name: str, qualifier: str) -> bool:
+    """Whether a name has a word of one of the glossary's `qualifiers`.
+
+    >>> says("ThpUl", "uplink"), says("successful", "uplink")
+    (True, False)
+    """
+    return matches(name, glossary().qualifiers[qualifier])
+
+
+def technology_of(text: str) -> str | None:
+    """Which of the TECHNOLOGIES a name or a value speaks of.
+
+    >>> [technology_of(text) for text in ("HSPA+", "LTE-A", "NR5G-NSA", "5GHz")]
+    ['umts', 'lte', 'nr', None]
+    """
+    text = text.replace("GHz", "ghz")  # or its G would be a word
+    return next((technology for technology in TECHNOLOGIES if says(text, technology)), None)
 
 
 def matches(name: str, patterns: list[str]) -> bool:
@@ -143,5 +164,5 @@ def _patterns() -> dict[str, list[tuple[tuple[int, str], frozenset[str]]]]:
             for part in parts:
                 patterns[part].append(((place, key), parts))
     others = [*msgspec.structs.astuple(glossary().direction), *(one.unless for one in glossary().quantities.values())]
-    directing = (part for listed in others for pattern in listed for part in _parts_of(pattern))
-    return {part: [] for part in directing} | patterns
+    others += glossary().qualifiers.values()
+    return {part: [] for listed in others for pattern in listed for part in _parts_of(pattern)} | patterns

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import polars as pl
 
-from netwhy.columns.glossary import look_up, matches, names_one
+from netwhy.columns.glossary import glossary, look_up, matches, names_one, says
 from netwhy.errors import NetwhyError
 from netwhy.files import locked, write_text
 from netwhy.tables.names import words
@@ -53,15 +53,6 @@ _FORMS = re.compile(
 )
 _COULD_HOLD_ONE = rf"@|%40|[0-9][0-9 ()./:-]{{5}}|{_HEX}{{2}}[:.-]{_HEX}{{2}}|{_HEX}{{12}}|::"  # in polars' dialect
 _LABELS = {"ip", "ipv4", "ipv6", "v4", "v6", "mac", "addr", "address", "id", "name", "number", "no", "nr"}
-# Beside the glossary's cells, sites, software, servers and gateways: other names for elements and for servers.
-_ELEMENTS = ["object", "dn", "ldn", "moid", "gci", "neighbor", "neighbour", "called station", "nas", "mgmt"]
-_SERVERS = ["instance", "exporter", "agent", "resp", "dest", "hop", "nexthop", "loopback", "dns"]
-_CLIENTS = ["client", "ue", "sta", "subscriber", "customer", "user", "caller", "phone", "cellphone", "mobile", "cpe"]
-_CLIENT_SIDE = [*_CLIENTS, "src", "orig", "local", "calling", "framed", "public", "external", "internal"]
-_POLLED_FROM_ELEMENTS = [
-    *("octets", "if index", "if name", "if descr", "oper status", "discards", "crc", "errors", "cpu", "sys name"),
-    *("interface", "router", "switch", "rrc", "erab", "prb"),
-]
 _NO_MEASUREMENTS = {"identity", "device", "serial", "users", "server", "gateway", "place"}  # of the glossary
 _SHORTEST_PHONE = 7  # digits
 
@@ -135,10 +126,10 @@ def element_addresses(frame: pl.DataFrame) -> list[str]:
     The table has what only elements report and nothing of a client, and the same addresses recur at the same times.
     """
     times = [name for name, kind in frame.schema.items() if kind == pl.Datetime]
-    if not (times and any(matches(name, _POLLED_FROM_ELEMENTS) for name in frame.columns)):
+    if not (times and any(says(name, "polled") for name in frame.columns)):
         return []
     texts = frame.select(pl.col(pl.String))
-    if any(matches(name, _CLIENT_SIDE) for name in texts.columns):
+    if any(_is_of_clients(name) for name in texts.columns):
         return []
 
     def is_polled(series: pl.Series) -> bool:
@@ -183,19 +174,24 @@ def _subject(name: str) -> str:
     return next((word for word in reversed(words(name)) if word not in _LABELS and not word.isdigit()), "")
 
 
+def _is_of_clients(name: str) -> bool:
+    return says(name, "client") or says(name, "client_side")
+
+
 def _kept_in(name: str) -> tuple[str, ...]:
     """The forms that are no identities in a column. Elements have all three; a server is known by its IP address."""
     subject = _subject(name)
 
-    def is_of(keys: Sequence[str], others: list[str]) -> bool:
+    def is_of(keys: Sequence[str], qualifier: str = "") -> bool:
+        others = glossary().qualifiers.get(qualifier, ())
         by_glossary = any(names_one(name, key) or key in look_up(subject) for key in keys)
         return by_glossary or any(matches(name, [one]) and subject.endswith(words(one)[-1]) for one in others)
 
-    if matches(subject, _CLIENTS) or (matches(name, _CLIENT_SIDE) and not is_of(["cell", "software"], [])):
+    if says(subject, "client") or (_is_of_clients(name) and not is_of(["cell", "software"])):
         return ()
-    if is_of(["cell", "site", "software"], _ELEMENTS):
+    if is_of(["cell", "site", "software"], "element"):
         return ("ip", "mac", "number")
-    return ("ip",) if is_of(["server", "gateway"], _SERVERS) else ()
+    return ("ip",) if is_of(["server", "gateway"], "server") else ()
 
 
 def _is_identity(found: re.Match[str], kept: Collection[str] = ()) -> bool:
@@ -214,7 +210,7 @@ def _is_identity_column(series: pl.Series) -> bool:
         return False
     digits = _as_text(values).str.replace_all(r"[ +()/-]", "")
     are_long = 2 * digits.str.contains(rf"^\d{{{_SHORTEST_PHONE},}}$").sum() > len(values)
-    meanings, of_client = look_up(name), matches(_subject(name), _CLIENTS)
+    meanings, of_client = look_up(name), says(_subject(name), "client")
     if "identity" in meanings[:1] and _ends_in_identity(name):
         # Small numbers under `unique_imsi` count subscribers, and those under `user_id` name them.
         return series.dtype == pl.String or are_long or of_client or "serial" in meanings

@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct, structs
 
 from netwhy.columns.column import Column, Kpi
-from netwhy.columns.glossary import look_up, quantity_of
+from netwhy.columns.glossary import look_up, quantity_of, says
 from netwhy.columns.profile import Profile
 from netwhy.columns.standard_kpis import standard_unit
 from netwhy.errors import NetwhyError
@@ -18,7 +18,6 @@ from netwhy.tables.names import words
 
 _PERCENT_WORDS = {"pct", "percent", "percentage", "perc"}
 _FRACTION_WORDS = {"ratio", "share", "fraction"}
-_UPLINK_WORDS = {"ul", "up", "uplink", "upload"}
 
 
 def obvious_kpi(sample: pl.DataFrame) -> str:
@@ -28,7 +27,7 @@ def obvious_kpi(sample: pl.DataFrame) -> str:
     for name in numeric:
         quantity = quantity_of(next(iter(look_up(name)), None))
         if quantity and quantity.kpi:
-            ranked.append(((quantity.kpi, bool(_UPLINK_WORDS.intersection(words(name)))), name))
+            ranked.append(((quantity.kpi, says(name, "uplink")), name))
     ranked.sort(key=lambda entry: entry[0])
     if len(numeric) == 1:
         return numeric[0]

@@ -1,6 +1,5 @@
 """Giving every column its role: the user's word first, then the glossary, then the data."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from netwhy.columns.column import Column, Kind, Kpi, Overrides, Role
 from netwhy.columns.direction import Meaning, better_by_name, meaning_of
-from netwhy.columns.glossary import Quantity, glossary, look_up, names_one, quantity_of
+from netwhy.columns.glossary import Quantity, glossary, look_up, names_one, quantity_of, technology_of
 from netwhy.columns.identities import holds_pseudonyms
 from netwhy.columns.inference import ROWS_FOR_TWINS, infer_roles, infer_twin, is_unrelated
 from netwhy.columns.kpi import Scale, describe_kpi
@@ -21,8 +20,6 @@ from netwhy.tables import Formula
 from netwhy.tables.names import no_such_column, words
 
 ROWS_STUDIED = 4000  # enough to tell roles apart
-_TECHNOLOGIES = {"2g": "gsm", "gsm": "gsm", "3g": "umts", "umts": "umts", "wcdma": "umts", "4g": "lte", "lte": "lte"}
-_TECHNOLOGIES |= {"5g": "nr", "nr": "nr", "wifi": "wifi", "wlan": "wifi"}
 _IDLE_VALUES = {"i", "idle", "0", "0.0", "false", "no", "off", "inactive", "paused", "pause", "stopped", "standby"}
 
 
@@ -231,8 +228,8 @@ def _is_named_alike(column: Column, kpi: Column) -> bool:
 
 def _twin_if_related(column: Column, kpis: Sequence[Column], sample: pl.DataFrame) -> Column:
     """The same quantity of another radio or path, as `4G_MCS` beside `5G_TBS`, is evidence."""
-    own, theirs = _technologies(column.name), set().union(*(_technologies(kpi.name) for kpi in kpis))
-    if own and theirs and not own & theirs:
+    own, theirs = technology_of(column.name), {technology_of(kpi.name) for kpi in kpis} - {None}
+    if own and theirs and own not in theirs:
         return replace(column, role="evidence", reason="it is of another technology than the KPI")
     series = sample[column.name]
     if series.dtype.is_numeric() and all(
@@ -241,10 +238,6 @@ def _twin_if_related(column: Column, kpis: Sequence[Column], sample: pl.DataFram
         return replace(column, role="evidence", reason="it is named like the KPI, but does not move with it")
     means = glossary().quantities[column.quantity or ""].means
     return replace(column, role="twin", reason=f"its name means {means}, which restates the KPI", guessed=False)
-
-
-def _technologies(name: str) -> set[str]:
-    return {_TECHNOLOGIES[word] for word in re.findall(r"[2-5]g|[a-z]+", name.lower()) if word in _TECHNOLOGIES}
 
 
 def _one_time_and_place(columns: list[Column], ignored: Collection[str]) -> list[Column]:

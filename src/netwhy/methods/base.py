@@ -4,7 +4,7 @@ A diagnosis is `arrange`, `fit`, and `judge` with no known causes. A check is `j
 Every `method.py` is imported on each run, so it imports what is heavy inside its functions.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,7 +12,7 @@ import polars as pl
 from msgspec import Struct
 
 from netwhy.causes.status import Known
-from netwhy.causes.study import Advice, Judgement, Study, Weighing
+from netwhy.causes.study import Judgement, Study, Weighing
 from netwhy.columns import Column, Kpi
 from netwhy.parts import Parts
 from netwhy.report.scene import Pictures
@@ -83,37 +83,3 @@ class Method(Protocol[Learned]):
     def pictures(self) -> Pictures:
         """What draws its `Judgement.detail`, if it gives one."""
         return Pictures()
-
-
-class Explanation(Protocol):
-    """What a `Supplement` makes of a set of rows."""
-
-    @property
-    def kind(self) -> str: ...
-
-    @property
-    def figures(self) -> list[str]:
-        """Sentences that prove it."""
-
-    @property
-    def cells(self) -> list[str]:
-        """The most to blame first."""
-
-    @property
-    def advice(self) -> Advice: ...
-
-
-class Supplement(Protocol):
-    """What adds its causes to a method's, without being chosen: `methods.radio`."""
-
-    @property
-    def kept(self) -> list[pl.Expr]:
-        """Copies of the columns that it reads and a study would drop."""
-
-    def judge(
-        self, study: Study, by_method: Callable[[Sequence[Known]], Judgement], known: Sequence[Known], search: bool
-    ) -> Judgement:
-        """Have the method judge, with its share of the `known` causes, and add to what it finds."""
-
-    def kind_of(self, rows: pl.DataFrame, others: pl.DataFrame) -> Explanation | None:
-        """What tells some of a study's rows from others, if it can say."""

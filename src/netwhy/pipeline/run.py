@@ -36,10 +36,8 @@ _NO_COST = Cost(observed=0, expected=0, loss=0, on_mean=0, share=0)
 def judge(study: Study, method: Method[Any], fit: Fit[Any], known: Sequence[Known], search: bool) -> Findings:
     """The causes in a study, costed and ranked. Those that are `known` keep their ids, and have a status."""
     by_method = partial(method.judge, study, fit, search=search)
-    with_radio = study.radio and method.takes_supplement
-    judgement = held_to_target(
-        study, study.radio.judge(study, by_method, known, search) if with_radio else by_method(known)
-    )
+    radio = study.radio if method.takes_supplement else None
+    judgement = held_to_target(study, radio.judge(study, by_method, known, search) if radio else by_method(known))
     findings = located(assemble(study, judgement, method.name))
     earlier = {one.cause.id: one.cause for one in known}
     causes = [

@@ -15,6 +15,7 @@ from msgspec import structs
 
 from netwhy.causes.study import ROW, SECOND, SKIPPED, scope_of_kind
 from netwhy.causes.terms import During, OneOf, Value, exact, moment
+from netwhy.columns.glossary import says
 from netwhy.columns.identities import without_identities
 from netwhy.columns.roles import name_columns
 from netwhy.errors import NetwhyError
@@ -23,13 +24,12 @@ from netwhy.pipeline.load import Input, load
 from netwhy.settings import Settings
 from netwhy.stats.frames import numbers
 from netwhy.tables import Decision, Source
-from netwhy.tables.names import no_such_column, words
+from netwhy.tables.names import no_such_column
 from netwhy.tables.reader import NothingToQueryError
 
 MOST_SIDES = 20
 Time = str | datetime | date
 _EPOCHS = (1, 1e3, 1e6, 1e9)  # units in a second
-_FORECAST_WORDS = {"forecast", "forecasted", "predict", "predicted", "prediction", "pred", "target", "expected"}
 
 
 @dataclass(frozen=True)
@@ -246,7 +246,7 @@ def against_reference(loaded: Input, column: str) -> Pair:
 def forecasts(loaded: Input) -> list[str]:
     """The columns whose names say that they are forecasts or targets."""
     numeric = loaded.sample().select(pl.selectors.numeric()).columns
-    return [name for name in numeric if _FORECAST_WORDS & {*words(name)} and name not in loaded.settings.kpi]
+    return [name for name in numeric if says(name, "forecast") and name not in loaded.settings.kpi]
 
 
 def column_named(name: str, loaded: Input) -> str:

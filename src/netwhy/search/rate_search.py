@@ -15,6 +15,7 @@ from netwhy.parts import Parts
 from netwhy.search.axes import Axis
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import MARGIN, MOST_TERMS, RESIDUALS, ROWS, ScopeSearch
+from netwhy.stats.binomial import g_test
 from netwhy.stats.robust import Floats
 
 ODDS_RATIO = 8.0  # of being marked, inside a scope against elsewhere, from which it matters
@@ -57,9 +58,8 @@ def clusters(
             scope = search.by_elements(scope)
             inside = _counts(rows, scope.terms)
             outside = counts - inside
-            found = Cluster(
-                scope.terms, inside.sum(), inside[1], g_test(inside, outside) / design_effect - search.cost(scope)
-            )
+            nats = float(g_test(inside[1], inside.sum(), outside[1], outside.sum()))
+            found = Cluster(scope.terms, inside.sum(), inside[1], nats / design_effect - search.cost(scope))
             elsewhere = (outside[1] + 0.5) / (outside.sum() + 1)
             enough = max(FEWEST_MARKED, found.rows * max(least_share, _share_at(odds_ratio, elsewhere)))
             if found.saving > MARGIN and found.marked >= enough:
@@ -92,17 +92,6 @@ def locate(
     if not math.isfinite(search.saving(scope)) or surprise < MARGIN or held < max(0.9 * counts[1], 0.7 * size * alone):
         return ()
     return scope.terms if alone else (*scope.terms[: MOST_TERMS - len(terms)], *terms)
-
-
-def g_test(first: Floats, second: Floats) -> float:
-    """The log-likelihood ratio for two sets of counts having shares of their own.
-
-    >>> round(g_test(np.array([0, 5.0]), np.array([5, 0.0])), 2)  # 10 ln 2
-    6.93
-    """
-    table = np.array([first, second])
-    by_chance = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    return float(table[table > 0] @ np.log(table[table > 0] / by_chance[table > 0]))
 
 
 def stands_out(share: float, elsewhere: float) -> bool:

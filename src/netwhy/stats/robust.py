@@ -48,6 +48,15 @@ def ranks(values: Floats) -> Floats:
     return places
 
 
+def cliffs_delta(first: Floats, second: Floats) -> Floats:
+    """Along the last axis: how much more often a value of the first is above one of the second than below; 0 for gaps.
+
+    >>> float(cliffs_delta(np.array([2.0, 4]), np.array([1.0, 3])))
+    0.5
+    """
+    return np.asarray(np.nan_to_num(np.sign(first[..., :, None] - second[..., None, :]).mean(axis=(-2, -1))))
+
+
 def correlation(first: Floats, second: Floats) -> float:
     """Pearson's correlation; 0 where either side is constant."""
     first, second = first - first.mean(), second - second.mean()

@@ -13,6 +13,7 @@ from netwhy.causes.cause import Findings
 from netwhy.causes.comparison import Effect
 from netwhy.causes.matching import same_cause
 from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, OBSERVED, REFERENCE, SCORE, TRIALS, Judgement, Study
+from netwhy.causes.terms import rule_selects
 from netwhy.causes.whereabouts import located
 from netwhy.columns import Column
 from netwhy.columns.kpi import Scale
@@ -26,7 +27,7 @@ from netwhy.methods.compare.losses import LEAST_LOSS, Losses
 from netwhy.methods.compare.overlap import APART
 from netwhy.methods.compare.remarks import remarks
 from netwhy.methods.compare.sides import IS_SECOND, Amount, Sides, Ticks, within
-from netwhy.methods.compare.significance import FreeRows, selects
+from netwhy.methods.compare.significance import FreeRows
 from netwhy.search.axes import Axis, Cycle, scope_axes
 from netwhy.stats.frames import numbers
 
@@ -77,7 +78,7 @@ def _rules(baseline: Baseline, sides: Sides, effects: Sequence[tuple[Rollout, Ef
     study = baseline.study
     scale = Scale.fit(study.kpi, numbers(study.sample[OBSERVED])).unfloored()
     made = [_made(study, rollout, effect) for rollout, effect in effects if effect.outcome != "unclear"]
-    others = ~pl.any_horizontal(~selects(()), *(IS_SECOND & rule.rows for rule in made))
+    others = pl.all_horizontal(rule_selects(()), *(~(IS_SECOND & rule.rows) for rule in made))
 
     def searched(losses: Losses, among: pl.Expr, of_conditions: bool) -> list[Rule]:
         free, evidence = FreeRows(baseline, losses, among & others), [] if of_conditions else study.having("evidence")

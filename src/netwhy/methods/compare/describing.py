@@ -12,7 +12,6 @@ from netwhy.causes.comparison_wording import usual_text
 from netwhy.causes.evidence import Difference, NormalRows
 from netwhy.causes.study import ALL_ROWS, EXPECTED, OBSERVED, SECOND, Lead, Study
 from netwhy.causes.terms import During, OneOf, Term, exact, rule_text
-from netwhy.methods.base import Supplement
 from netwhy.methods.compare.baseline import Baseline
 from netwhy.methods.compare.conditions import BY_CONDITIONS, steps
 from netwhy.methods.compare.intervals import side_means
@@ -54,8 +53,7 @@ def described(baseline: Baseline, sides: Sides, rule: Rule) -> Lead:
     terms = rule.terms if rule.effect else sides.within_second(rule.terms)
     in_rule = [columns[name] for term in terms for name in term.columns if name in columns]
     advice = advise(differences, in_rule, columns[study.kpi.name], of_elements=baseline.is_panel)
-    supplement: Supplement | None = study.radio
-    radio = supplement.kind_of(second, first) if supplement and rule.loss > 0 and len(first) else None
+    radio = study.radio.kind_of(second, first) if study.radio and rule.loss > 0 and len(first) else None
     if radio and not rule.of_conditions and any(one.drives and one.column.aspect != "radio" for one in differences):
         radio = None  # its rows may differ in radio too, but something else is what acts
     lead = Lead(
@@ -63,7 +61,7 @@ def described(baseline: Baseline, sides: Sides, rule: Rule) -> Lead:
         terms,
         bits=float(rule.nats) / math.log(2),
         kind=radio.kind if radio else None,
-        description=" ".join(filter(None, [description, *(radio.figures if radio else ())])) or None,
+        description=" ".join(filter(None, [description, radio.sentence if radio else None])) or None,
         advice=radio.advice if radio else advice,
         cells=radio.cells if radio else [],
         shared_rows=0,

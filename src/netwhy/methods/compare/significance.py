@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import SECOND
 from netwhy.causes.terms import During, OneOf, Term, rule_selects
 from netwhy.methods.compare.baseline import Baseline
 from netwhy.methods.compare.intervals import interval_of, side_means
@@ -39,10 +38,6 @@ class Outcome:
     ticks: int
 
 
-def selects(terms: Sequence[Term]) -> pl.Expr:
-    return rule_selects(terms) if terms else pl.col(SECOND).is_not_null()
-
-
 class FreeRows:
     """The rows of both sides that no rule has taken yet: those `among` the second, and all of the first."""
 
@@ -55,11 +50,11 @@ class FreeRows:
 
     def on_either_side(self, terms: Sequence[Term]) -> pl.Expr:
         """A rule's rows on the second side, and those that they are held against."""
-        return pl.when(IS_SECOND).then(selects(terms)).otherwise(selects(self._on_first(terms)))
+        return pl.when(IS_SECOND).then(rule_selects(terms)).otherwise(rule_selects(self._on_first(terms)))
 
     def take(self, terms: Sequence[Term]) -> None:
         """The first side's rows go too, unless other rows of the second are still to be held against them."""
-        taken = selects(terms) & (IS_SECOND | (len(self._on_first(terms)) == len(terms)))
+        taken = rule_selects(terms) & (IS_SECOND | (len(self._on_first(terms)) == len(terms)))
         self.parts = self.parts.map(partial(_without, rows=taken))
 
     def _on_first(self, terms: Sequence[Term]) -> list[Term]:
@@ -101,7 +96,7 @@ class FreeRows:
         """Other values of a column may have faults of their own. What all have lost would spare no quarter of them."""
         if len(terms) != 1 or not isinstance(terms[0], OneOf):
             return False
-        name, others = terms[0].column, IS_SECOND & ~selects(terms)
+        name, others = terms[0].column, IS_SECOND & ~rule_selects(terms)
         seen = self.parts.gather(lambda frame: frame.lazy().filter(others).group_by(name).agg(pl.sum(*_SUMS)).collect())
         sums = pl.concat(seen).group_by(name).sum().select(_SUMS).to_numpy()
         theirs, error = losses.loss(sums)
@@ -109,7 +104,7 @@ class FreeRows:
 
     def excluded_by(self, term: Term, rest: Sequence[Term], losses: Losses) -> float:
         """What the rows that one term keeps out of a rule have surely lost."""
-        rows = IS_SECOND & selects(rest) & ~selects([term])
+        rows = IS_SECOND & rule_selects(rest) & ~rule_selects([term])
         loss, error = losses.loss(
             self.parts.total(lambda frame: frame.lazy().filter(rows).select(pl.sum(*_SUMS)).collect().to_numpy()[0])
         )

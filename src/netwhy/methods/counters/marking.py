@@ -93,6 +93,7 @@ def judgement_of(
         notes=notes,
         detail=views_of(panel, kept, marked.gather(lambda own: own.glance)),
         element=panel.layout.element,
+        of_demand=panel.layout.demand,
         counts=study.counts,
         skipped=tables.map(partial(_skipped, silent=[place for place, fault in enumerate(kept) if fault.silent])),
     )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from netwhy.causes.study import Weighing
 from netwhy.columns import Column, Kpi, Overrides
+from netwhy.columns.glossary import says
 from netwhy.columns.profile import Profile
 from netwhy.methods.counters.layout import PeriodSample
 from netwhy.methods.counters.model import SeriesLayout
@@ -121,7 +122,7 @@ def _measures_of_use(columns: Sequence[Column], periods: PeriodSample, sample: p
     """Columns of traffic, users or attempts, the best weight first. Failing names, the column that behaves so."""
     named = [column for column in columns if column.quantity in DEMAND]
     if named:
-        return sorted(named, key=lambda c: (DEMAND.index(c.quantity or ""), "ul" in c.name.lower()))
+        return sorted(named, key=lambda c: (DEMAND.index(c.quantity or ""), says(c.name, "uplink")))
 
     def persistence(column: Column) -> float:
         """Use is much the same in the next period; a count of failures, which also grows with it, is not."""

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 from msgspec import structs
 
+from netwhy.causes.study import Supplement
 from netwhy.columns import Column, Kpi
-from netwhy.methods.base import Supplement
 from netwhy.settings import Settings
 
 if TYPE_CHECKING:

@@ -1,25 +1,24 @@
 """A radio cause in an engineer's words: its kind, its cells, the figures that prove it, and the usual remedy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
-import numpy as np
 import polars as pl
 
-from netwhy.causes.cause import PERCENTILES, Evidence
+from netwhy.causes.cause import Evidence
+from netwhy.causes.evidence import LEAST_SEPARATION, measured_evidence, percentiles
 from netwhy.causes.radio import RadioFacts
-from netwhy.causes.study import Advice, Lead
+from netwhy.causes.study import Advice, Lead, RadioKind
 from netwhy.columns.glossary import glossary
 from netwhy.methods.radio.layout import GENERATION_NAMES, GSM, LTE, WIFI, RadioLayout
 from netwhy.methods.radio.measurements import PCI_MODULUS
 from netwhy.methods.radio.symptoms import Symptoms
 from netwhy.render.text import count, figure, listed, percent
 from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, quantiles
+from netwhy.stats.robust import Floats
 
 MOST_CELLS, LEAST_CELL_SHARE = 5, 0.05
-LEAST_SEPARATION = 0.4  # for a measurement that is not the symptom's own to be listed
 ROWS_COMPARED = 2000
 _LEVELS = ("signal", "sinr", "quality")
 _OWN_NAMES = {
@@ -28,6 +27,7 @@ _OWN_NAMES = {
     "distance": "distance to the serving cell (m)",
     "reach": "distance from the cell (m)",
     "aside": "angle off the azimuth (degrees)",
+    "speed": "speed (km/h)",
 }
 _MEASURES = {  # that prove each symptom
     "unheard": ("signal", "sinr", "distance"), "misplaced": ("aside",), "far": ("reach", "sinr"),
@@ -67,20 +67,9 @@ _Said = tuple[str, list[str], str]  # a kind, its cells, and a sentence
 c = pl.col
 
 
-@dataclass(frozen=True)
-class RadioKind:
-    """What radio makes of a set of rows."""
-
-    kind: str
-    cells: list[str]  # the most to blame first
-    figures: list[str]  # sentences
-    evidence: list[Evidence]
-    team: str
-    remedy: str
-
-    @property
-    def advice(self) -> Advice:
-        return Advice([_ASPECTS.get(self.kind, "radio")], self.team, [self.remedy])
+def advice_on(kind: str, remedy: str) -> Advice:
+    aspect = _ASPECTS.get(kind, "radio")
+    return Advice([aspect], glossary().teams[aspect], [remedy])
 
 
 def with_kind(lead: Lead, described: RadioKind, facts: RadioFacts) -> Lead:
@@ -122,10 +111,8 @@ class Describer:
         remedy = _TILT if tilted else REMEDIES[kind]
         if self.symptoms.norms.generation == WIFI:
             remedy = _WIFI_REMEDIES.get(kind, remedy)
-        team = glossary().teams[_ASPECTS.get(kind, "radio")]
-        return RadioKind(
-            kind, list(dict.fromkeys(cells))[:MOST_CELLS], [sentence], self.evidence(symptom), team, remedy
-        )
+        cells = list(dict.fromkeys(cells))[:MOST_CELLS]
+        return RadioKind(kind, cells, sentence, self.evidence(symptom), advice_on(kind, remedy))
 
     def _commonest(self, name: str, rows: pl.DataFrame | None = None) -> list[str]:
         rows = self.rows if rows is None else rows
@@ -286,28 +273,16 @@ class Describer:
             own, usual = _percentiles(self.rows[key]), self.usual.percentiles("distance" if key == "reach" else key)
             if own is None or usual is None:
                 continue
-            separation = abs(float(np.sign(own[:, None] - usual).mean()))
-            middle = len(PERCENTILES) // 2
-            is_better = key in _LEVELS and own[middle] >= usual[middle]  # that is no evidence
-            if not is_better and (key in first or separation >= LEAST_SEPARATION):
-                found.append(
-                    Evidence(
-                        column=_OWN_NAMES.get(key)
-                        or ("speed (km/h)" if key == "speed" else self.layout.name_of(key) or key),
-                        aspect="capacity" if key in ("load", "blocks") else "radio",
-                        typical=float(own[middle]),
-                        usual=float(usual[middle]),
-                        separation=round(separation, 3),
-                        percentiles=tuple(own.tolist()),
-                        usual_percentiles=tuple(usual.tolist()),
-                    )
-                )
+            name = _OWN_NAMES.get(key) or self.layout.name_of(key) or key
+            one = measured_evidence(name, "capacity" if key in ("load", "blocks") else "radio", own, usual)
+            is_better = key in _LEVELS and one.typical >= one.usual  # that is no evidence
+            if not is_better and (key in first or one.separation >= LEAST_SEPARATION):
+                found.append(one)
         return found
 
 
 def _percentiles(values: pl.Series) -> Floats | None:
-    known = numbers(values.drop_nulls())
-    return quantiles(known, np.array(PERCENTILES) / 100).round(2) if len(known) else None
+    return percentiles(numbers(values)).round(2) if values.count() else None
 
 
 def _stacked(rows: pl.DataFrame, *names: str) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 
 from netwhy.causes.study import scope_of_kind
 from netwhy.columns import Column
+from netwhy.columns.glossary import says, technology_of
 from netwhy.tables.names import words
 
 UNKNOWN, WIFI, GSM, UMTS, LTE, NR = range(6)  # from GSM on, the number is the generation
@@ -17,13 +18,8 @@ GENERATION_NAMES = {WIFI: "Wi-Fi", GSM: "2G", UMTS: "3G", LTE: "4G", NR: "5G"}
 MOST_NEIGHBOURS = 8
 ROWS_READ = 2000
 
-_GENERATIONS = (
-    (WIFI, r"wi ?fi|wlan|802 11"),
-    (NR, r"\b(5 g|nr|nsa|sa|en ?dc|ss (rsrp|sinr|rsrq)|ssrsrp|sssinr|nrarfcn)\b"),
-    (LTE, r"\b(4 g|lte\w*|e ?utran?|earfcn)\b"),
-    (UMTS, r"\b(3 g|umts|wcdma|hs[du]?pa\w*|utran?|evdo|rscp|uarfcn)\b"),
-    (GSM, r"\b(2 g|gsm|edge|e?gprs|geran)\b"),
-)
+_GENERATIONS = {"wifi": WIFI, "gsm": GSM, "umts": UMTS, "lte": LTE, "nr": NR}
+PCI_NAME = r"\bpci|phy\w* (layer )?(cell )?id"
 # By field, the patterns of its name, the best first. A name is matched as lower-case words, cut at digits too.
 _FIELDS = {
     "signal": (
@@ -31,7 +27,7 @@ _FIELDS = {
     ),
     "sinr": (r"sinr|cinr", r"snr"),
     "quality": (r"rsrq|^qual$|\bec ?[ni] ?[o0]\b",),
-    "pci": (r"\bpci|pci\b|phy\w* (layer )?(cell )?id|\bpcid\b", r"\bpsc\b|scrambling|^(serving )?cell identity$"),
+    "pci": (rf"{PCI_NAME}|pci\b", r"\bpsc\b|scrambling|^(serving )?cell identity$"),
     "carrier": (r"arfcn|\bbcch\b", r"\b(channel|chan|ch)( n[or]| num\w*)?$|freq|频点", r"\bband\b"),
     "blocks": (r"\b(p?rbs?|nprb|resource blocks?)\b",),
 }  # fmt: skip
@@ -45,13 +41,11 @@ _NOT_SERVING = re.compile(
     r"|(rx|ant|antenna|port) \d|tx power)\b"
 )
 _OTHER_ASPECTS = ("transport", "application", "device")  # measurements that radio has no use for
-_UPLINK = re.compile(r"\b(ul|uplink|pusch|pucch)\b")
 _WIFI_COLUMN = re.compile(r"ssid|wi ?fi|wlan|\bap\b|access point|air ?time|channel util|roam")
 _SINGLES = {
     "event": r"\bevents?\b",
     "ta": r"\bta\b|timing ?adv|\b(ue|cell|site|serving|access|user) dist|dist\w* (to|from) (the )?(cell|site|serv|ap)",
     "source": r"\b(source|src|from|serving|local)\b.*(cell|eci|cgi)|^(source|src)$",
-    "target": r"\b(target|tgt|dest\w*|to|neighbou?r|nbr|adj\w*)\b.*(cell|eci|cgi)|^(target|tgt)$",
     "too_early": r"too ?early|ping ?pong|osc",
     "too_late": r"too ?late",
     "x": r"^(\w+ )?(x|easting)( m| px| pos\w*| coord\w*)?$",
@@ -104,13 +98,8 @@ def spaced(name: str) -> str:
 
 
 def generation_of(text: str) -> int:
-    """The technology that a name or a value speaks of.
-
-    >>> [generation_of(text) for text in ("HSPA+", "LTE-A", "NR5G-NSA", "B3")] == [UMTS, LTE, NR, UNKNOWN]
-    True
-    """
-    text = spaced(text)
-    return next((generation for generation, pattern in _GENERATIONS if re.search(pattern, text)), UNKNOWN)
+    """Of the technology that a name or a value speaks of."""
+    return _GENERATIONS.get(technology_of(text) or "", UNKNOWN)
 
 
 def recognise(sample: pl.DataFrame, columns: Sequence[Column], left_out: Collection[str] = ()) -> RadioLayout:
@@ -235,7 +224,9 @@ def _relations(rows: pl.DataFrame, texts: dict[str, str]) -> dict[str, str]:
         return {}
     if any(_field(text) == "signal" for text in texts.values()):
         return {}
-    found = {key: _matching(texts, key) for key in ("source", "target", "too_early", "too_late")}
+    found = {key: _matching(texts, key) for key in ("source", "too_early", "too_late")}
+    far_ends = (name for name in sorted(texts) if says(name, "far_end"))
+    found["target"] = [name for name in far_ends if re.search("cell|eci|cgi|^(target|tgt)$", texts[name])]
     found["source"] = found["source"] or [
         name for name, text in texts.items() if re.fullmatch(r"cell( id| name)?", text)
     ]
@@ -272,7 +263,7 @@ def _other_fields(rows: pl.DataFrame, columns: Sequence[Column], texts: dict[str
         "site": most_varied(meaning("site")),
         "room": most_varied(meaning("place")),
         "speed": numeric(meaning("speed")),
-        "load": [name for name in numeric(meaning("load"), _UPLINK.pattern) if rows[name].le(100).all()],
+        "load": [name for name in numeric(meaning("load")) if not says(name, "uplink") and rows[name].le(100).all()],
         "noise": [name for name in numeric(meaning("interference")) if _plausible("signal", rows[name])],
         "delay": numeric(meaning("delay")),
         "width": numeric(meaning("bandwidth")),

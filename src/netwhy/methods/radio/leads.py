@@ -10,10 +10,10 @@ import polars as pl
 from msgspec import structs
 
 from netwhy.causes.radio import RadioFacts
-from netwhy.causes.study import Confidence, Lead
+from netwhy.causes.study import Confidence, Lead, RadioKind
 from netwhy.causes.terms import Between, Near, Term, metres_from, rule_text
 from netwhy.methods.radio.contrast import Contrast
-from netwhy.methods.radio.describing import Describer, RadioKind, UsualRows, with_kind
+from netwhy.methods.radio.describing import Describer, UsualRows, with_kind
 from netwhy.methods.radio.layout import GENERATION_NAMES, GSM, LTE
 from netwhy.methods.radio.marking import Marker
 from netwhy.methods.radio.rows import RadioRows
@@ -144,7 +144,7 @@ class OperatorLeads:
         )
         return replace(
             with_kind(Lead(f"{described.kind} {where}".strip(), tuple(terms), shared_rows=0), described, facts),
-            description=" ".join(described.figures + seen + ["No loss shows yet."] * (facts.reference is None)),
+            description=" ".join([described.sentence, *seen] + ["No loss shows yet."] * (facts.reference is None)),
             shown=described.evidence,
             bits=None if found.nats is None else found.nats / math.log(2),
             confidence=_confidence(found.nats, facts.passes),

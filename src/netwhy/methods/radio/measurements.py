@@ -23,6 +23,7 @@ import polars as pl
 from netwhy.causes.radio import RadioLimits
 from netwhy.causes.study import CAUSE, DRAW, EXPECTED, FILE, OBSERVED, ROW
 from netwhy.causes.terms import METRES_PER_DEGREE, metres_per_degree_east
+from netwhy.causes.whereabouts import are_numbered_within
 from netwhy.methods.radio.layout import (
     GSM,
     LTE,
@@ -124,8 +125,8 @@ class Measurer:
         named = layout.columns
         values = sample[named["technology"]].drop_nulls().unique().cast(pl.String) if "technology" in named else ()
         cell = list(filter(None, [named.get("cell")]))
-        if cell and (site := named.get("site")) and sample.n_unique([site, *cell]) > 1.5 * sample[cell[0]].n_unique():
-            cell = [site, *cell]  # cells are numbered within their sites
+        if cell and (site := named.get("site")) and are_numbered_within(sample, site, cell[0]):
+            cell = [site, *cell]
         middle = sample.select(serving_field(layout, "latitude").median()).item() if "latitude" in named else 0
         fraction = "load" in named and sample[named["load"]].le(1).all()
         generations = {value: generation_of(value) for value in values}

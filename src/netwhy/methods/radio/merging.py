@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from netwhy.causes.radio import RadioFacts
-from netwhy.causes.study import OUTAGE, Advice, Lead
+from netwhy.causes.study import OUTAGE, Advice, Lead, RadioKind
 from netwhy.columns.glossary import glossary
 from netwhy.methods.radio.contrast import BLOCKS_LEFT, Contrast
-from netwhy.methods.radio.describing import Describer, RadioKind, UsualRows, with_kind
+from netwhy.methods.radio.describing import Describer, UsualRows, with_kind
 from netwhy.methods.radio.measurements import Measurer
 from netwhy.methods.radio.relations import failing_relation
 from netwhy.methods.radio.rows import RadioRows
@@ -101,7 +101,7 @@ def named(rows: RadioRows, lead: Lead, place: int, usual: pl.DataFrame) -> Lead:
         described = explained(own, good, rows.measurer, by_limits_only=rows.of_counters)
     if not described:
         return lead
-    description = " ".join([*filter(None, [lead.description]), *described.figures])
+    description = " ".join(filter(None, [lead.description, described.sentence]))
     return replace(with_kind(lead, described, RadioFacts(method_kind=lead.kind)), description=description)
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from netwhy.causes.radio import RadioFacts
-from netwhy.causes.study import Lead
+from netwhy.causes.study import Lead, RadioKind
 from netwhy.causes.terms import rule_text
-from netwhy.columns.glossary import glossary
-from netwhy.methods.radio.describing import REMEDIES, RadioKind, with_kind
+from netwhy.methods.radio.describing import REMEDIES, advice_on, with_kind
 from netwhy.methods.radio.rows import RadioRows
-from netwhy.methods.radio.search import FALSE_ALARMS, MOST_FOR_A_SYMPTOM, log_likelihood_ratio
+from netwhy.methods.radio.search import FALSE_ALARMS, MOST_FOR_A_SYMPTOM
 from netwhy.methods.radio.sites import NO_CELL, JoinedSites
 from netwhy.render.text import figure
+from netwhy.stats.binomial import own_share_ratio
 from netwhy.stats.frames import numbers
 
 FAR_RELATION = 3  # site spacings between two cells that should not be neighbours
@@ -43,7 +43,7 @@ def relation_leads(rows: RadioRows, known: Sequence[pl.Expr]) -> tuple[list[Lead
     pairs = pairs.sort("failed", "source", "target", descending=[True, False, False])
     failed, trials = numbers(pairs["failed"]), numbers(pairs["trials"])
     limit = min(max(rows.measurer.limits.failed_pct / 100, 3 * float(np.median(failed / trials))), 0.99)
-    nats = log_likelihood_ratio(failed, trials, np.array(limit / 2)) - math.log(len(pairs))
+    nats = own_share_ratio(failed, trials, limit / 2) - math.log(len(pairs))
     failing = (failed >= limit * trials) & (nats >= -math.log(FALSE_ALARMS))
     usual, kpi = failed[~failing].sum() / max(trials[~failing].sum(), 1), rows.study.kpi
     reference = float((kpi.ceiling or 1) * (usual if kpi.lower_is_better else 1 - usual))
@@ -56,7 +56,7 @@ def relation_leads(rows: RadioRows, known: Sequence[pl.Expr]) -> tuple[list[Lead
         terms = rows.one_of("source", [source]), rows.one_of("target", [target])
         size = f"{failed[place]:,.0f} of {trials[place]:,.0f} failed."
         lead = Lead(rule_text(terms), terms, nats[place].item() / math.log(2), shared_rows=0, shown=[])
-        leads.append(replace(with_kind(lead, described, facts), description=" ".join([*described.figures, size])))
+        leads.append(replace(with_kind(lead, described, facts), description=f"{described.sentence} {size}"))
     return leads, ["failing relations"] * bool(failing.sum() > MOST_FOR_A_SYMPTOM)
 
 
@@ -80,7 +80,7 @@ def failing_relation(rows: pl.DataFrame, sites: JoinedSites | None) -> RadioKind
     sentence = f"Handovers {between} fail" + (
         f": {why}." if why else "; counters of too early and too late ones would say why."
     )
-    return RadioKind(kind, cells, [sentence], [], glossary().teams["mobility"], REMEDIES[kind] if why else _UNKNOWN)
+    return RadioKind(kind, cells, sentence, [], advice_on(kind, REMEDIES[kind] if why else _UNKNOWN))
 
 
 def _by_geometry(names: list[str], sites: JoinedSites) -> tuple[str, list[str], str] | None:

@@ -48,8 +48,7 @@ class RadioRows:
         kpi = self.study.kpi
         found = {} if self.study.target is None else {"missed": misses(self.study)}
         if self.layout.name_of("target") and kpi.ceiling and TRIALS in head.columns:
-            share = (c(OBSERVED) / kpi.ceiling).clip(0, 1)
-            found |= {"failing": share if kpi.lower_is_better else 1 - share, "trials": c(TRIALS)}
+            found |= {"failing": kpi.failing(c(OBSERVED)).clip(0, 1), "trials": c(TRIALS)}
         return found
 
     def _interval(self, head: pl.DataFrame) -> float | None:

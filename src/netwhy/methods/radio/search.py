@@ -17,6 +17,7 @@ from netwhy.columns.kpi import Scale
 from netwhy.methods.radio.overshooting import overshooting_cells
 from netwhy.methods.radio.sites import JoinedSites
 from netwhy.methods.radio.symptoms import Symptom, Symptoms
+from netwhy.stats.binomial import g_test, own_share_ratio
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Floats, Ints, Mask, correlation, quantiles, ranks
 
@@ -95,28 +96,17 @@ class _Labels:
         return np.asarray((self.lines == label).any(axis=0))
 
 
-def log_likelihood_ratio(hits: Floats, visits: Floats, rate: Floats) -> Floats:
-    """In nats, for a share that is its own against one that is `rate`.
-
-    >>> round(float(log_likelihood_ratio(np.array(3.0), np.array(3.0), np.array(0.5))), 3)  # three heads: log 8
-    2.079
-    """
-    share = np.clip(hits / np.maximum(visits, 1e-9), 1e-9, 1 - 1e-9)
-    return np.asarray(hits * np.log(share / rate) + (visits - hits) * np.log((1 - share) / (1 - rate)))
-
-
 def _against_the_rest(
     hits: Floats, visits: Floats, all_hits: float, all_visits: float, symptom: Symptom, is_fair: bool
 ) -> tuple[Floats, Floats]:
     """For each candidate: the rate elsewhere, and the nats for its own being another."""
     other_hits, other_visits = all_hits - hits * is_fair, all_visits - visits * is_fair
     rate = np.clip((other_hits + 1) / (other_visits + 2), *symptom.usual_rate)
-    nats = log_likelihood_ratio(hits, visits, rate)
+    nats = own_share_ratio(hits, visits, rate)
     if not is_fair:
         return rate, nats
     # The rate elsewhere is an estimate too, and a poor one where a candidate leaves little out.
-    pooled = np.clip(np.array(all_hits / max(all_visits, 1e-9)), 1e-6, 1 - 1e-6)
-    both = log_likelihood_ratio(hits, visits, pooled) + log_likelihood_ratio(other_hits, other_visits, pooled)
+    both = g_test(hits, visits, other_hits, other_visits)
     return rate, np.where(rate < symptom.usual_rate[1], np.minimum(nats, both), nats)
 
 
@@ -234,8 +224,8 @@ class Search:
     def _is_general(self, symptom: Symptom, rows: Mask, visits: Floats) -> bool:
         """Whether the rows that gather nowhere are one cause all the same: a technology, or a setting of every cell."""
         if symptom.name == "bounce":
-            hits, usual = np.array(visits @ rows), np.array(symptom.usual_rate[1])
-            nats = log_likelihood_ratio(hits, visits.sum(), usual)
+            hits, usual = float(visits @ rows), symptom.usual_rate[1]
+            nats = own_share_ratio(hits, visits.sum(), usual)
             return bool(hits > usual * visits.sum() and nats >= -math.log(FALSE_ALARMS))
         if symptom.name == "without 5G":  # a fallback only if a phone is seen to go back and forth
             return self.symptoms.has("handover")

@@ -10,7 +10,7 @@ import polars as pl
 
 from netwhy.causes.radio import Sector
 from netwhy.causes.terms import METRES_PER_DEGREE
-from netwhy.methods.radio.layout import spaced
+from netwhy.methods.radio.layout import PCI_NAME, spaced
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Floats, Ints
 from netwhy.tables.joining import as_key
@@ -27,7 +27,7 @@ _TILE_DEGREES, _SITES_FOR_A_TILE = 0.01, 64
 _NAMES = {
     "latitude": r"latitud|\blat\b|breite|纬度|^y( wgs 84)?$",
     "longitude": r"longitud|\b(lon|lng|long)\b|l(ä|ae)nge|经度|^x( wgs 84)?$",
-    "pci": r"\bpci|phy\w* (layer )?(cell )?id|\bpcid\b|\bpsc\b|scrambling|^scr$",
+    "pci": rf"{PCI_NAME}|\bpsc\b|scrambling|^scr$",
     "carrier": r"arfcn|\bbcch\b|^(dl )?(ch|channel|freq\w*|carrier)( n[or]| num\w*| mhz)?$|频点",
     "azimuth": r"azim|\b(az|azi|dir|direction|bearing|orientation|heading)\b|richtung|方位角|方向角",
     "tilt": r"tilt|\b(mdt|edt|ret)\b|neigung|inclina|倾角",

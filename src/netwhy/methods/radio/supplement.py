@@ -11,10 +11,10 @@ from msgspec import structs
 from netwhy.causes.cause import Cause
 from netwhy.causes.radio import Sector
 from netwhy.causes.status import Known
-from netwhy.causes.study import SKIPPED, CauseStatus, Judgement, Lead, Study
+from netwhy.causes.study import SKIPPED, CauseStatus, Judgement, Lead, RadioKind, Study
 from netwhy.columns import Column
 from netwhy.methods.radio.account import condition_shares
-from netwhy.methods.radio.describing import Describer, RadioKind, UsualRows
+from netwhy.methods.radio.describing import Describer, UsualRows
 from netwhy.methods.radio.layout import WIFI, RadioLayout, recognise
 from netwhy.methods.radio.leads import OperatorLeads
 from netwhy.methods.radio.marking import Marker, first_marker, marked, status

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec import structs
 
 from netwhy.causes.study import FEWEST_ROWS, Study
-from netwhy.causes.terms import Term, rule_selects
+from netwhy.causes.terms import Term, outside_rules
 from netwhy.methods.scan.conditions import outside_dead_bands, with_state
 from netwhy.methods.scan.judging import BinnedStudy, Scanner
 from netwhy.methods.scan.model import ScanModel
@@ -69,5 +69,4 @@ def _enough(sample: pl.DataFrame, wanted: Mask) -> pl.DataFrame:
 
 
 def _outside(rules: Iterable[Sequence[Term]], frame: pl.DataFrame) -> Mask:
-    inside = [rule_selects(terms) for terms in rules if terms]
-    return ~frame.select(pl.any_horizontal(inside)).to_series().to_numpy() if inside else np.ones(len(frame), bool)
+    return frame.select(outside_rules(rules)).to_series().to_numpy()

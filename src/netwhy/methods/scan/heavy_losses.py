@@ -18,9 +18,10 @@ from netwhy.causes.terms import During, OneOf, Term, rule_selects
 from netwhy.columns import Kpi
 from netwhy.parts import Parts
 from netwhy.render.text import count, percent
-from netwhy.search.rate_search import Cluster, g_test, stands_out
+from netwhy.search.rate_search import Cluster, stands_out
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import MARGIN, MOST_TERMS
+from netwhy.stats.binomial import g_test, log_ratio
 from netwhy.stats.robust import Floats
 
 HEAVY_LOSSES = "heavy losses"
@@ -49,7 +50,7 @@ def heavy_losers(study: Study, rows: Parts[Rows]) -> Iterator[Cluster]:
         inside = counts(terms)
         outside, elsewhere = whole - inside, (whole[1] - inside[1] + 0.5) / (whole.sum() - inside.sum() + 1)
         excess = inside[1] - elsewhere * inside.sum()
-        saving = g_test(inside, outside) - math.log(study.rows)
+        saving = float(g_test(inside[1], inside.sum(), outside[1], outside.sum())) - math.log(study.rows)
         heavy = excess >= max(LEAST_SHARE * whole[1], LEAST_ROWS * outside[1] / study.rows)
         if heavy and saving > MARGIN and stands_out(inside[1] / inside.sum(), elsewhere):
             yield Cluster(terms, inside.sum(), inside[1], saving)
@@ -58,19 +59,17 @@ def heavy_losers(study: Study, rows: Parts[Rows]) -> Iterator[Cluster]:
 def heavy_loser_status(rows: Parts[Rows], terms: Sequence[Term], kpi: Kpi, before: Cost) -> CauseStatus:
     """By which is likelier for its counts: the rate at which it failed, or the expected one."""
     passed, failures = _counts(rows, terms, kpi)
-    rates = pl.DataFrame({OBSERVED: [before.observed, before.expected], TRIALS: 1.0}).select(_failures(kpi))
-    bad, good = numbers = rates.to_series().to_numpy().clip(1e-6, 1 - 1e-6)
-    bad = math.sqrt(numbers.prod()) if bad > good else good  # a partial mend is no fix
-    log_ratio = failures * math.log(bad / good) + passed * math.log((1 - bad) / (1 - good))
-    if abs(log_ratio) < MARGIN:
+    bad, good = np.clip([kpi.failing(before.observed), kpi.failing(before.expected)], 1e-6, 1 - 1e-6)
+    halfway = math.sqrt(max(bad, good) * good)  # a partial mend is no fix
+    nats = float(log_ratio(failures, passed + failures, halfway, good))
+    if abs(nats) < MARGIN:
         return CauseStatus("not observed", f"{count(round(passed + failures), 'attempt')} cannot tell")
     shown = f"{percent(failures / (passed + failures))} of {count(round(passed + failures), 'attempt')} fail"
-    return CauseStatus("ongoing" if log_ratio > 0 else "fixed", f"{shown} ({percent(numbers[0])} when it was found)")
+    return CauseStatus("ongoing" if nats > 0 else "fixed", f"{shown} ({percent(bad)} when it was found)")
 
 
 def _failures(kpi: Kpi) -> pl.Expr:
-    share = (pl.col(OBSERVED) / kpi.ceiling).clip(0, 1)
-    return (pl.col(TRIALS) * (share if kpi.lower_is_better else 1 - share)).alias(_FAILURES)
+    return (pl.col(TRIALS) * kpi.failing(pl.col(OBSERVED)).clip(0, 1)).alias(_FAILURES)
 
 
 def _counts(rows: Parts[Rows], terms: Sequence[Term], kpi: Kpi) -> Floats:

@@ -14,7 +14,7 @@ import polars as pl
 from netwhy.causes.status import Known, RuleParts
 from netwhy.causes.study import FEWEST_ROWS, OUTAGE, Judgement, Study
 from netwhy.causes.target import misses
-from netwhy.causes.terms import OneOf, Term
+from netwhy.causes.terms import OneOf, Term, rule_selects
 from netwhy.methods.scan import verdicts
 from netwhy.methods.scan.conditions import POOR_CONDITIONS, poor_conditions, with_state
 from netwhy.methods.scan.heavy_losses import HEAVY_LOSSES, heavy_losers
@@ -147,7 +147,7 @@ class Scanner:
 
     def _shift(self, wide: WideFault, sign: int) -> None:
         """Take a wide fault's loss out of its rows' residuals, or put it back."""
-        moved = pl.col(RESIDUAL) + sign * wide.shift * wide.selects.cast(pl.Float32)
+        moved = pl.col(RESIDUAL) + sign * wide.shift * rule_selects(wide.terms).cast(pl.Float32)
         usual_spread = self.search.usual_spread
         self.search.rows = self.search.rows.map(lambda rows: rows.graded(usual_spread, moved))
 

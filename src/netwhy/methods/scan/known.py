@@ -15,7 +15,6 @@ from netwhy.causes.status import (
     FEWEST_SHOWING,
     Known,
     RuleParts,
-    all_hold,
     faded,
     periods,
     status_of,
@@ -24,7 +23,7 @@ from netwhy.causes.status import (
 )
 from netwhy.causes.study import EXPECTED, OBSERVED, OUTAGE, CauseStatus, Study
 from netwhy.causes.target import misses
-from netwhy.causes.terms import During, Term, rule_text
+from netwhy.causes.terms import During, Term, outside_rules, rule_selects, rule_text
 from netwhy.columns import Column
 from netwhy.methods.scan.conditions import POOR_CONDITIONS
 from netwhy.methods.scan.heavy_losses import HEAVY_LOSSES, heavy_loser_status
@@ -42,8 +41,7 @@ USUAL_CHANCE, PRIOR_ROWS = 0.1, 10  # the share of bad rows that is assumed amon
 def outside_known(known: Sequence[Known], columns: Sequence[Column]) -> pl.Expr:
     """The rows that no known cause's rule selects, at whatever time."""
     rules = (RuleParts.of(one.cause.terms, columns) for one in known)
-    inside = [all_hold((*parts.place, *parts.signs)) for parts in rules if not parts.everywhere]
-    return ~pl.any_horizontal(~all_hold(()), *inside)
+    return outside_rules((*parts.place, *parts.signs) for parts in rules)
 
 
 class KnownCauses:
@@ -141,7 +139,7 @@ class KnownCauses:
     def _is_bad(self, known: Known, found: Found) -> bool:
         if known.cause.kind is None:
             return found.rows >= FEWEST_SHOWING and found.shift >= self.search.least_shift
-        sums = self._sums(all_hold(found.terms), (), known.cause.kind)
+        sums = self._sums(rule_selects(found.terms), (), known.cause.kind)
         return float(sums["showing"].sum()) > known.prevalence / 2 * float(sums["rows"].sum())
 
     def _shows(self, kind: str | None) -> pl.Expr:
@@ -208,4 +206,4 @@ def _selected_among(rows: Rows, terms: tuple[Term, ...], places: list[int]) -> I
 def _tally(
     rows: pl.LazyFrame, comparable: pl.Expr, period: pl.Expr, signs: Sequence[Term], bad: pl.Expr
 ) -> pl.DataFrame:
-    return tally(rows.filter(comparable), period, all_hold(signs), bad)
+    return tally(rows.filter(comparable), period, rule_selects(signs), bad)

@@ -158,7 +158,7 @@ def _some_rows(frame: pl.DataFrame, place: int) -> pl.DataFrame:
 
 def _first_selecting(rules: list[tuple[tuple[Term, ...], int]], frame: pl.DataFrame) -> pl.Expr:
     usable = [(terms, place) for terms, place in rules if all(term.column in frame.columns for term in terms)]
-    holders = [pl.when(rule_selects(terms) if terms else True).then(place) for terms, place in usable]
+    holders = [pl.when(rule_selects(terms)).then(place) for terms, place in usable]
     return pl.coalesce(*holders, None).cast(pl.Int32).alias(CAUSE)
 
 

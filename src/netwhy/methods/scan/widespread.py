@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from netwhy.causes.study import Study
-from netwhy.causes.terms import OneOf, Term, rule_selects
+from netwhy.causes.terms import OneOf, Term, outside_rules, rule_selects
 from netwhy.parts import Parts
 from netwhy.search.axes import Axis
 from netwhy.search.cause_search import ALWAYS_MATTERS
@@ -36,10 +36,6 @@ FEWEST_ROWS = 10
 class WideFault:
     terms: tuple[Term, ...]  # none for all rows
     shift: float  # the loss of quality that its rows share
-
-    @property
-    def selects(self) -> pl.Expr:
-        return rule_selects(self.terms) if self.terms else pl.lit(True)
 
 
 def better_part(study: Study, sample: pl.DataFrame, quality: Floats) -> Mask | None:
@@ -75,8 +71,7 @@ def wide_fault(
         inside = sample.select(rule_selects(terms)).to_series().to_numpy()
         if WIDE <= inside.mean() < 1 and worse[~inside].mean() < WIDE:
             return WideFault(terms, -median(values[inside]))
-    if rules:
-        worse = worse[~sample.select(pl.any_horizontal(map(rule_selects, rules))).to_series().to_numpy()]
+    worse = worse[sample.select(outside_rules(rules)).to_series().to_numpy()]
     return WideFault((), -median(values)) if worse.sum() >= MOST * len(worse) else None
 
 
