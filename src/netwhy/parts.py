@@ -3,7 +3,6 @@
 Every step that touches all rows is a function of one part. Only sums, histograms and bounded samples come back.
 """
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +10,16 @@ from functools import reduce
 from operator import add
 from typing import Any, Generic, TypeVar
 
+import polars as pl
+
 T = TypeVar("T")
 U = TypeVar("U")
 Summable = TypeVar("Summable", bound=Any)
+
+
+def cores() -> int:
+    """Those that this process may use. polars goes by its affinity, its cgroup's quota and POLARS_MAX_THREADS."""
+    return pl.thread_pool_size()
 
 
 class Parts(ABC, Generic[T]):
@@ -68,7 +74,7 @@ class LocalParts(Parts[T]):
     def gather(self, step: Callable[[T], U]) -> list[U]:
         if len(self._parts) == 1:
             return [step(self._parts[0])]
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(cores()) as threads:
             return list(threads.map(step, self._parts))
 
     def spend(self, step: Callable[[T], U]) -> "LocalParts[U]":

@@ -1,12 +1,11 @@
 """Reaching a cluster, or starting one on this machine."""
 
 import logging
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from netwhy.errors import NetwhyError
-from netwhy.parts import Parts, T
+from netwhy.parts import Parts, T, cores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -46,8 +45,9 @@ def _local() -> object:
     from distributed import LocalCluster
 
     return LocalCluster(  # type: ignore[no-untyped-call]
-        n_workers=os.cpu_count(),
+        n_workers=cores(),
         threads_per_worker=1,
+        env={"POLARS_MAX_THREADS": "1"},
         memory_limit=None,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",

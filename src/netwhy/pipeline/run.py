@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from os import cpu_count
 from typing import Any
 
 import polars as pl
@@ -22,6 +21,7 @@ from netwhy.columns.direction import meaning_of
 from netwhy.errors import NetwhyError
 from netwhy.methods import method_named
 from netwhy.methods.base import Fit, Method
+from netwhy.parts import cores
 from netwhy.pipeline.drift import AlignedInput, aligned
 from netwhy.pipeline.load import Input
 from netwhy.pipeline.model import Model, Section
@@ -56,7 +56,7 @@ def fit_and_judge(loaded: Input, progress: Progress) -> list[Findings]:
     targets = [kpis] if joined else [(name,) for name in kpis]
     last_use = len(targets) == 1
     tasks = [partial(_fitted, group, own, target, last_use) for group, own in groups(loaded) for target in targets]
-    with ThreadPoolExecutor(cpu_count()) as threads:
+    with ThreadPoolExecutor(cores()) as threads:
         # A large table keeps every core busy with one task, and has no room for more.
         at_once = len(tasks) > 1 and loaded.parts.total(len) <= MOST_ROWS_AT_ONCE
         several = list((threads.map if at_once else map)(lambda task: task(progress), tasks))
