@@ -12,12 +12,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import click
 import pytest
-from typer.main import get_command
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import netwhy
-from netwhy.cli import build_app
+from netwhy.cli import app
 from netwhy.demo import cell_counters, drive_test
 
 ROOT = Path(__file__).parents[1]
@@ -66,10 +66,11 @@ def commands(block):
 
 def parse(words):
     """The command's arguments by name. It raises if the command or an option does not exist."""
-    command = get_command(build_app())
-    while words and words[0] in getattr(command, "commands", ()):
-        command, words = command.commands[words[0]], words[1:]
-    assert not words or words[0].startswith("-") or not hasattr(command, "commands"), f"no command {words[0]}"
+    command = app
+    while words and isinstance(command, click.Group) and not words[0].startswith("-"):
+        name, *words = words
+        command = command.get_command(click.Context(command), name)
+        assert command, f"no command {name}"
     return command.make_parser(command.context_class(command)).parse_args(list(words))[0]
 
 
@@ -98,7 +99,7 @@ def run_page(text):
         elif language in ("", "sh", "console", "cron"):
             for words in commands(block):
                 if can_run(words) and not opted_out:
-                    done = CliRunner().invoke(build_app(), words, catch_exceptions=False)
+                    done = CliRunner().invoke(app, words, catch_exceptions=False)
                     assert done.exit_code in ((0, 1) if words[0] == "check" else (0,)), f"{words}: {done.output}"
                     count += 1
     return count

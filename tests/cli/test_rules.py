@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from netwhy.cli import build_app
+from netwhy.cli import app
 from netwhy.errors import NetwhyError
 from netwhy.learning.tabular import with_verdicts
 from netwhy.rules import load, preset
@@ -16,7 +16,7 @@ from tests.learning.samples import LOAD, access_points
 
 
 def rules(command):
-    return CliRunner().invoke(build_app(("rules",)), ["rules", *command.split()], catch_exceptions=False).output
+    return CliRunner().invoke(app, ["rules", *command.split()], catch_exceptions=False).output
 
 
 def accuracies(output):

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import netwhy
-from netwhy.cli import build_app
+from netwhy.cli import app
 from netwhy.demo.comparisons import START, laps
 
 RATE = "throughput_mbps"
@@ -25,7 +25,7 @@ def files(tmp_path):
 
 
 def command(*words):
-    result = CliRunner().invoke(build_app(("compare", "explain")), words, catch_exceptions=False)
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
     return result.output
 
 

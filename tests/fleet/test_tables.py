@@ -5,11 +5,11 @@ import json
 import random
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from netwhy.causes.cause import Cause, Cost, Evidence
 from netwhy.causes.terms import Between, OneOf
-from netwhy.cli import build_app
+from netwhy.cli import app
 from netwhy.columns import Column
 from netwhy.errors import NetwhyError
 from netwhy.fleet.watch import watch_cause
@@ -18,7 +18,7 @@ from tests.fleet.helpers import alarm_above, batch, netwhy, send
 
 
 def run(*words):
-    result = CliRunner().invoke(build_app((words[0],)), list(map(str, words)), catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
 

@@ -3,9 +3,9 @@ import threading
 from contextlib import suppress
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from netwhy.cli import build_app
+from netwhy.cli import app
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +45,7 @@ def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*words):
-        done = CliRunner().invoke(build_app(words[:1]), words, catch_exceptions=False)
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
         assert done.exit_code == 0, done.output
         return done.output
 

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from datetime import datetime
 
+import click
 import msgspec
 import polars as pl
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from netwhy.cli.options import reads_tables
 from netwhy.errors import NetwhyError
@@ -124,11 +124,13 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 
 
 def test_a_command_gets_the_options_as_one_value():
-    app, received = typer.Typer(), []
+    received = []
 
-    @app.command()
     @reads_tables
-    def command(file: str, reading: ReadOptions, kpi: str = "x"):
+    @click.command()
+    @click.argument("file")
+    @click.option("--kpi", default="x")
+    def app(file, reading, kpi):
         received.extend([file, kpi, reading])
 
     CliRunner().invoke(app, ["a.csv", "--names", "a,b", "--type", "a=b=text", "--missing", "-1", "--decimal", "comma"])

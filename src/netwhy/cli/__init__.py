@@ -10,7 +10,7 @@ import sys
 import traceback
 from importlib import import_module
 
-import typer
+import click
 
 from netwhy.errors import NetwhyError
 
@@ -32,36 +32,42 @@ BRIEF = ("demo", "columns", "diagnose", "compare", "explain", "check")  # they d
 CRASHED = 4  # Python's own status for that, 1, is what `check --fail-on` ends with
 
 
-def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    """The command line with these commands. Each module offers a function `command` or a group `app`."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback(help="What is worst in a network, why, what changed, and who should fix it.")(lambda: None)
-    for name in commands:
-        module = import_module(f"netwhy.cli.{name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(name)(module.command)
-    return app
+class _Commands(click.Group):
+    """Each command is `command` in the module of its name, which is imported only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:  # all of them, to suggest one for a typing error
+            command = import_module(f"{__name__}.{name}").command
+            command.short_help = command.help.splitlines()[0]  # whole, where click would cut it off
+            self.add_command(command)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group("netwhy", cls=_Commands, context_settings={"show_default": True, "max_content_width": 120})
+@click.version_option(package_name="netwhy", message="%(prog)s %(version)s")
+def app() -> None:
+    """What is worst in a network, why, what changed, and who should fix it."""
 
 
 def main() -> None:
     """Run the command line; bad input ends with its message and exit status 2."""
     # netwhy's matrices are small: further threads for them only spin, and take the cores from its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    asked = tuple(word for word in sys.argv[1:2] if word in COMMANDS)
-    if set(asked) & set(BRIEF):
+    if set(sys.argv[1:2]) & set(BRIEF):
         _tune_for_one_job()
     try:
-        build_app(asked or COMMANDS)(prog_name="netwhy")
+        app(prog_name="netwhy")
     except NetwhyError as error:
-        typer.echo(f"netwhy: {error}", err=True)
+        click.echo(f"netwhy: {error}", err=True)
         sys.exit(2)
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException:  # noqa: BLE001  (a panic in polars is no Exception)
         traceback.print_exc()
-        typer.echo("netwhy: This is a fault in netwhy itself. Please report it, with the lines above.", err=True)
+        click.echo("netwhy: This is a fault in netwhy itself. Please report it, with the lines above.", err=True)
         sys.exit(CRASHED)
 
 

@@ -1,13 +1,14 @@
 """`netwhy check`"""
 
+import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from netwhy.cli import options
-from netwhy.cli.options import reads_tables
+from netwhy.cli.options import PATH, reads_tables
 from netwhy.cli.showing import progress_display, save_and_show
 from netwhy.tables.options import ReadOptions
 
@@ -17,33 +18,44 @@ if TYPE_CHECKING:
 
 SOMETHING_WRONG, NOT_DELIVERED = 1, 3  # exit statuses; 2 is bad input
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="The model.json of a diagnosis, or its folder.")]
-State = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Where runs and feedback are remembered; beside MODEL by default.")
-]
+model_file = click.argument("model", type=PATH, help="The model.json of a diagnosis, or its folder.")
+state_file = click.option(
+    "--state", metavar="FILE", type=PATH, help="Where runs and feedback are remembered; beside MODEL by default."
+)
 
 
 @reads_tables
+@click.command("check")
+@model_file
+@click.argument("files", metavar="[FILE]...", nargs=-1, help="Fresh data; without it, the model's query is asked.")
+@options.out("netwhy-check")
+@click.option("--search/--known-only", default=True, help="Whether to search for new causes.")
+@click.option("--alerts", metavar="FILE", type=PATH, help="A TOML file of teams and receivers.")
+@click.option("--dry-run", is_flag=True, help="Show the alerts; send and remember nothing.")
+@click.option("--update", metavar="FILE", type=PATH, help="Write the model with its new causes.")
+@click.option(
+    "--fail-on", type=click.Choice(["new", "ongoing"]), help="Exit with 1 on a new cause, or on any that goes on."
+)
+@state_file
+@click.option("--where", metavar="CONDITION", help="Judge only the rows where this holds.")
+@click.option("--join", metavar="FILE", multiple=True, help="Replaces the model's joined tables.")
+@options.cluster
+@options.rows_to
 def command(
-    model: ModelFile,
+    model: Path,
+    files: tuple[str, ...],
     reading: ReadOptions,
-    files: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Fresh data; without it, the model's query is asked."),
-    ] = None,
-    out: options.Out = Path("netwhy-check"),
-    search: Annotated[bool, typer.Option("--search/--known-only", help="Whether to search for new causes.")] = True,
-    alerts: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of teams and receivers.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the alerts; send and remember nothing.")] = False,
-    update: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the model with its new causes.")] = None,
-    fail_on: Annotated[
-        Literal["new", "ongoing"] | None, typer.Option(help="Exit with 1 on a new cause, or on any that goes on.")
-    ] = None,
-    state: State = None,
-    where: options.Where = None,
-    join: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Replaces the model's joined tables.")] = None,
-    cluster: options.Cluster = None,
-    rows_to: options.RowsTo = None,
+    out: Path,
+    search: bool,
+    alerts: Path | None,
+    dry_run: bool,
+    update: Path | None,
+    fail_on: str | None,
+    state: Path | None,
+    where: str | None,
+    join: tuple[str, ...],
+    cluster: str | None,
+    rows_to: str | None,
 ) -> None:
     """Check fresh data against a saved model: what goes on, what is fixed, what is new."""
     from netwhy.alerts import read_routing
@@ -53,12 +65,12 @@ def command(
     work = partial(
         check,
         model,
-        files,
+        files or None,
         search=search,
         state=state,
         remember=not dry_run,
         where=where,
-        join=join,
+        join=join or None,
         read=reading,
         cluster=cluster,
     )
@@ -71,9 +83,9 @@ def command(
             _alert(result, routing, dry_run)
     if update and not dry_run:
         result.save_model(update)
-        typer.echo(f"Model: {update}")
+        click.echo(f"Model: {update}")
     if fail_on and any(cause.new or fail_on == "ongoing" for cause in result.alarming):
-        raise typer.Exit(SOMETHING_WRONG)
+        sys.exit(SOMETHING_WRONG)
 
 
 def _alert(result: "Check", routing: "Routing", dry_run: bool) -> None:
@@ -85,7 +97,7 @@ def _alert(result: "Check", routing: "Routing", dry_run: bool) -> None:
     except DeliveryError as error:
         deliveries, failure = error.deliveries, error
     for delivery in deliveries:
-        typer.echo("\n".join(map(printable, delivery.lines(dry_run))))
+        click.echo("\n".join(map(printable, delivery.lines(dry_run))))
     if failure:
-        typer.echo(f"netwhy: {failure}", err=True)
-        raise typer.Exit(NOT_DELIVERED)
+        click.echo(f"netwhy: {failure}", err=True)
+        sys.exit(NOT_DELIVERED)

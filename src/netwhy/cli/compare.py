@@ -2,9 +2,9 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from netwhy.cli import options
 from netwhy.cli.options import takes_settings
@@ -12,21 +12,26 @@ from netwhy.cli.showing import save_and_show
 from netwhy.errors import NetwhyError
 
 
-def _text(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 @takes_settings
+@click.command("compare")
+@options.files
+@click.option("--at", metavar="TIME", help="Hold the rows from this time on against those before it.")
+@click.option("--between", metavar="COLUMN", help="Hold this column's values against each other.")
+@click.option("--first", metavar="VALUE", help="With --between: the value that the others are held against.")
+@click.option("--reference", metavar="COLUMN", help="Hold the rows against these forecasts or targets.")
+@options.out()
+@options.cluster
+@options.rows_to
 def command(
-    files: options.Files,
+    files: tuple[str, ...],
     settings: dict[str, Any],
-    at: Annotated[str | None, _text("TIME", "Hold the rows from this time on against those before it.")] = None,
-    between: Annotated[str | None, _text("COLUMN", "Hold this column's values against each other.")] = None,
-    first: Annotated[str | None, _text("VALUE", "With --between: the value that the others are held against.")] = None,
-    reference: Annotated[str | None, _text("COLUMN", "Hold the rows against these forecasts or targets.")] = None,
-    out: options.Out = Path("netwhy-out"),
-    cluster: options.Cluster = None,
-    rows_to: options.RowsTo = None,
+    at: str | None,
+    between: str | None,
+    first: str | None,
+    reference: str | None,
+    out: Path,
+    cluster: str | None,
+    rows_to: str | None,
 ) -> None:
     """Say what changed between two inputs (BEFORE AFTER), at a time, or between the values of a column."""
     from netwhy.api import compare

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from netwhy.cli import options
 from netwhy.cli.showing import save_and_show
@@ -15,15 +15,17 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def command(out: options.Out = Path("netwhy-demo")) -> None:
+@click.command("demo")
+@options.out("netwhy-demo")
+def command(out: Path) -> None:
     """Diagnose a simulated drive test and simulated cell counters, and leave them as templates."""
     from netwhy.api import diagnose
     from netwhy.demo import drive_test
 
     table = out / "simulated-drive-test.csv"
     _write_template(drive_test(), table)
-    typer.echo(f"A simulated drive test with five planted faults is in {table}. This is what\n")
-    typer.echo(f"    netwhy diagnose {table} --kpi throughput_mbps\n\nfinds in it:\n")
+    click.echo(f"A simulated drive test with five planted faults is in {table}. This is what\n")
+    click.echo(f"    netwhy diagnose {table} --kpi throughput_mbps\n\nfinds in it:\n")
     save_and_show(partial(diagnose, table, "throughput_mbps"), out)
     _counters(out / "counters")
 
@@ -41,14 +43,14 @@ def _counters(out: Path) -> None:
         (simulated.changes, changes),
     ):
         _write_template(frame, path)
-    typer.echo("\nIn four weeks of simulated cell counters with six planted faults,\n")
-    typer.echo(f"    netwhy diagnose {table} --join {sites} --join {changes}\n\nfinds:\n")
+    click.echo("\nIn four weeks of simulated cell counters with six planted faults,\n")
+    click.echo(f"    netwhy diagnose {table} --join {sites} --join {changes}\n\nfinds:\n")
     result = diagnose(table, join=[sites, changes])
     result.save(out)
     kpis = {cause.id: findings.kpi.name for findings in result.findings for cause in findings.causes}
     for cause in result.causes:
-        typer.echo(f"{cause.id:<3} {cause.rule}  [{kpis[cause.id]}: {cause.kind}]")
-    typer.echo(f"\nReport: {out / 'report.html'}")
+        click.echo(f"{cause.id:<3} {cause.rule}  [{kpis[cause.id]}: {cause.kind}]")
+    click.echo(f"\nReport: {out / 'report.html'}")
 
 
 def _write_template(table: "pl.DataFrame", path: Path) -> None:

@@ -4,18 +4,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import click
+
 from netwhy.cli import options
 from netwhy.cli.options import takes_settings
 from netwhy.cli.showing import save_and_show
 
 
 @takes_settings
+@click.command("diagnose")
+@options.files
+@options.out()
+@options.cluster
+@options.rows_to
 def command(
-    files: options.Files,
-    settings: dict[str, Any],
-    out: options.Out = Path("netwhy-out"),
-    cluster: options.Cluster = None,
-    rows_to: options.RowsTo = None,
+    files: tuple[str, ...], settings: dict[str, Any], out: Path, cluster: str | None, rows_to: str | None
 ) -> None:
     """Find what is worst in a KPI, why, and who should fix it."""
     from netwhy.api import diagnose

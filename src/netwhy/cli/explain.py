@@ -2,26 +2,31 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from netwhy.cli import options
-from netwhy.cli.options import takes_settings
+from netwhy.cli.options import PATH, takes_settings
 from netwhy.cli.showing import save_and_show
 
 
 @takes_settings
+@click.command("explain")
+@options.files
+@click.option("--about", metavar="CONDITION", required=True, help="The rows to explain, such as \"cell = 'C007'\".")
+@click.option("--model", metavar="FILE|DIR", type=PATH, help="Hold them against this saved model, not the other rows.")
+@options.out()
+@options.cluster
+@options.rows_to
 def command(
-    files: options.Files,
+    files: tuple[str, ...],
     settings: dict[str, Any],
-    about: Annotated[str, typer.Option(metavar="CONDITION", help="The rows to explain, such as \"cell = 'C007'\".")],
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE|DIR", help="Hold them against this saved model, not the other rows.")
-    ] = None,
-    out: options.Out = Path("netwhy-out"),
-    cluster: options.Cluster = None,
-    rows_to: options.RowsTo = None,
+    about: str,
+    model: Path | None,
+    out: Path,
+    cluster: str | None,
+    rows_to: str | None,
 ) -> None:
     """Say why one cell, device, period or test has the value that it has, or that it is fine."""
     from netwhy.api import explain

@@ -1,25 +1,32 @@
 """`netwhy feedback`"""
 
 from datetime import datetime
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from netwhy.cli.check import ModelFile, State
+from netwhy.cli.check import model_file, state_file
 from netwhy.errors import NetwhyError
 
 
+@click.command("feedback")
+@model_file
+@click.argument("cause", type=int, required=False, help="Its id. Leave it out to list them.")
+@click.option("--name", metavar="TEXT", help='What to call it; "" removes the name.')
+@click.option("--owner", metavar="TEAM", help='Who gets its alerts; "" removes it.')
+@click.option("--accept", metavar="REASON", help="It is known: stop alerting.")
+@click.option("--until", metavar="YYYY-MM-DD", type=click.DateTime(["%Y-%m-%d"]), help="The last day of --accept.")
+@click.option("--reopen", is_flag=True, help="Withdraw --accept.")
+@state_file
 def command(
-    model: ModelFile,
-    cause: Annotated[int | None, typer.Argument(metavar="[CAUSE]", help="Its id. Leave it out to list them.")] = None,
-    name: Annotated[str | None, typer.Option(metavar="TEXT", help='What to call it; "" removes the name.')] = None,
-    owner: Annotated[str | None, typer.Option(metavar="TEAM", help='Who gets its alerts; "" removes it.')] = None,
-    accept: Annotated[str | None, typer.Option(metavar="REASON", help="It is known: stop alerting.")] = None,
-    until: Annotated[
-        datetime | None, typer.Option(metavar="YYYY-MM-DD", formats=["%Y-%m-%d"], help="The last day of --accept.")
-    ] = None,
-    reopen: Annotated[bool, typer.Option("--reopen", help="Withdraw --accept.")] = False,
-    state: State = None,
+    model: Path,
+    cause: int | None,
+    name: str | None,
+    owner: str | None,
+    accept: str | None,
+    until: datetime | None,
+    reopen: bool,
+    state: Path | None,
 ) -> None:
     """Give a cause a name or an owner, or accept it as known."""
     from netwhy.monitor.store import give_feedback, load
@@ -36,4 +43,4 @@ def command(
             model, cause, name=name, owner=owner, accept="" if reopen else accept, until=last_day, state=state
         )
     known = load(model, state=state)
-    typer.echo(cause_list(known.causes if cause is None else [known.cause(cause)]))
+    click.echo(cause_list(known.causes if cause is None else [known.cause(cause)]))

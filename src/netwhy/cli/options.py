@@ -1,105 +1,120 @@
 """The options that several commands share, each declared once."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
+import click
 import msgspec
-import typer
+from click import Option
 
 from netwhy.errors import NetwhyError
 from netwhy.methods import method_names
 from netwhy.tables.options import ReadOptions
 
-Learner = Literal["fit", "spheres"]
-Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Tables, captures, folders, patterns or addresses.")
-]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")]
-Where = Annotated[str | None, typer.Option(metavar="CONDITION", help="Judge only the rows where this holds.")]
-RowsTo = Annotated[
-    str | None, typer.Option(metavar="DIR|URL", help="Write the rows there as Parquet files, in place of rows.csv.")
-]
-Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS|local", help="Work on a Dask cluster; its workers read the files.")
-]
-Command = Callable[..., None]
+PATH = click.Path(path_type=Path)
+LEARNER = click.Choice(["fit", "spheres"])
+
+files = click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, help="Tables, captures, folders, patterns or addresses."
+)
+rows_to = click.option(
+    "--rows-to", metavar="DIR|URL", help="Write the rows there as Parquet files, in place of rows.csv."
+)
+cluster = click.option("--cluster", metavar="ADDRESS|local", help="Work on a Dask cluster; its workers read the files.")
+Function = Callable[..., None]
 
 
-def _option(name: str, flag: str, metavar: str | None, text: str, kind: Any = str) -> inspect.Parameter:
-    declared = Annotated[kind | None, typer.Option(flag, metavar=metavar, help=text)]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declared)
+def out(default: str = "netwhy-out") -> Callable[[Function], Function]:
+    return click.option("--out", metavar="DIR", type=PATH, default=default, help="Where to write the results.")
 
 
 _SETTINGS = (
-    _option("kpi", "--kpi", "COLUMN", "The KPI: a column or a formula; may be repeated.", list[str]),
-    _option("lower_is_better", "--lower-is-better/--higher-is-better", None, "If not as the KPI's name says.", bool),
-    _option(
-        "roles", "--role", "COLUMN=ROLE", "Make one column a condition, scope, evidence, twin or ignored.", list[str]
+    Option(["--kpi"], metavar="COLUMN", multiple=True, help="The KPI: a column or a formula; may be repeated."),
+    Option(["--lower-is-better/--higher-is-better"], default=None, help="If not as the KPI's name says."),
+    Option(
+        ["--role", "roles"],
+        metavar="COLUMN=ROLE",
+        multiple=True,
+        help="Make one column a condition, scope, evidence, twin or ignored.",
     ),
-    _option("conditions", "--conditions", "A,B", "The only columns that may excuse a bad KPI.", list[str]),
-    _option("scopes", "--scopes", "A,B", "Columns that say where, when or who.", list[str]),
-    _option("evidence", "--evidence", "A,B", "Columns that say how.", list[str]),
-    _option("ignore", "--ignore", "A,B", "Columns to leave out.", list[str]),
-    _option("formulas", "--formula", "NAME=FORMULA", "A further column; may be repeated.", list[str]),
-    _option("where", "--where", "CONDITION", "Judge only the rows where this holds."),
-    _option("join", "--join", "FILE", "A site database or a log of changes; may be repeated.", list[str]),
-    _option("join_on", "--join-on", "A,B", "The columns to join on, if not all that are shared.", list[str]),
-    _option("weight", "--weight", "COLUMN", "Weigh cost by traffic or users."),
-    _option("target", "--target", "VALUE", "Explain the rows whose KPI misses this value.", float),
-    _option("by", "--by", "COLUMN", "Diagnose each of its values apart."),
-    _option("method", "--method", "|".join(method_names()), "By default the table's layout decides."),
-    _option("relevance", "--relevance", None, "For ttrees; mscd by default.", Literal["mscd", "jmi", "mi"]),
-    _option("with_columns", "--with-columns", None, "Add the input's columns to rows.csv.", bool),
-    _option("config", "--config", "FILE", "A TOML file of settings; options beat it.", Path),
+    Option(["--conditions"], metavar="A,B", multiple=True, help="The only columns that may excuse a bad KPI."),
+    Option(["--scopes"], metavar="A,B", multiple=True, help="Columns that say where, when or who."),
+    Option(["--evidence"], metavar="A,B", multiple=True, help="Columns that say how."),
+    Option(["--ignore"], metavar="A,B", multiple=True, help="Columns to leave out."),
+    Option(["--formula", "formulas"], metavar="NAME=FORMULA", multiple=True, help="A further column; may be repeated."),
+    Option(["--where"], metavar="CONDITION", help="Judge only the rows where this holds."),
+    Option(["--join"], metavar="FILE", multiple=True, help="A site database or a log of changes; may be repeated."),
+    Option(["--join-on"], metavar="A,B", multiple=True, help="The columns to join on, if not all that are shared."),
+    Option(["--weight"], metavar="COLUMN", help="Weigh cost by traffic or users."),
+    Option(["--target"], metavar="VALUE", type=float, help="Explain the rows whose KPI misses this value."),
+    Option(["--by"], metavar="COLUMN", help="Diagnose each of its values apart."),
+    Option(["--method"], metavar="|".join(method_names()), help="By default the table's layout decides."),
+    Option(["--relevance"], type=click.Choice(["mscd", "jmi", "mi"]), help="For ttrees; mscd by default."),
+    Option(["--with-columns"], is_flag=True, default=None, help="Add the input's columns to rows.csv."),
+    Option(["--config"], metavar="FILE", type=PATH, help="A TOML file of settings; options beat it."),
 )
 _READING = (
-    _option("query", "--query", "TEXT", "SQL for a database, or PromQL (may be repeated) for Prometheus.", list[str]),
-    _option("since", "--since", "TIME|7d", "Where the query's range starts, or how long before its end."),
-    _option("until", "--until", "TIME|1h", "Where it ends, or how long before now."),
-    _option("step", "--step", "15m", "The time between two rows of a Prometheus series."),
-    _option("timeout_s", "--timeout", "SECONDS", "How long a server may take to answer; 60 by default.", float),
-    _option("encoding", "--encoding", "NAME", "Encoding of text files, such as cp1252."),
-    _option("separator", "--separator", "CHAR", "What stands between cells: one character, tab or space."),
-    _option("decimal", "--decimal", "point|comma", "The decimal mark."),
-    _option("header_line", "--header-line", "N", "The line that names the columns.", int),
-    _option("names", "--names", "A,B,...", "Names for the columns of files without a header."),
-    _option("sheets", "--sheet", "NAME", "A sheet to read; may be repeated.", list[str]),
-    _option("missing", "--missing", "VALUE", "A further spelling of a gap; may be repeated.", list[str]),
-    _option("date_order", "--date-order", "dmy|mdy|ymd", "The order of day, month and year."),
-    _option("time_format", "--time-format", "FORMAT", "How times are written, as for strptime."),
-    _option("time_zone", "--time-zone", "ZONE", "Where to show epoch times and times with an offset."),
-    _option("types", "--type", "COLUMN=TYPE", "Read as text, number, time or cumulative; may be repeated.", list[str]),
+    Option(
+        ["--query"],
+        metavar="TEXT",
+        multiple=True,
+        help="SQL for a database, or PromQL (may be repeated) for Prometheus.",
+    ),
+    Option(["--since"], metavar="TIME|7d", help="Where the query's range starts, or how long before its end."),
+    Option(["--until"], metavar="TIME|1h", help="Where it ends, or how long before now."),
+    Option(["--step"], metavar="15m", help="The time between two rows of a Prometheus series."),
+    Option(
+        ["--timeout", "timeout_s"],
+        metavar="SECONDS",
+        type=float,
+        help="How long a server may take to answer; 60 by default.",
+    ),
+    Option(["--encoding"], metavar="NAME", help="Encoding of text files, such as cp1252."),
+    Option(["--separator"], metavar="CHAR", help="What stands between cells: one character, tab or space."),
+    Option(["--decimal"], metavar="point|comma", help="The decimal mark."),
+    Option(["--header-line"], metavar="N", type=int, help="The line that names the columns."),
+    Option(["--names"], metavar="A,B,...", help="Names for the columns of files without a header."),
+    Option(["--sheet", "sheets"], metavar="NAME", multiple=True, help="A sheet to read; may be repeated."),
+    Option(["--missing"], metavar="VALUE", multiple=True, help="A further spelling of a gap; may be repeated."),
+    Option(["--date-order"], metavar="dmy|mdy|ymd", help="The order of day, month and year."),
+    Option(["--time-format"], metavar="FORMAT", help="How times are written, as for strptime."),
+    Option(["--time-zone"], metavar="ZONE", help="Where to show epoch times and times with an offset."),
+    Option(
+        ["--type", "types"],
+        metavar="COLUMN=TYPE",
+        multiple=True,
+        help="Read as text, number, time or cumulative; may be repeated.",
+    ),
 )
 
 
-def reads_tables(command: Command) -> Command:
+def reads_tables(command: click.Command) -> click.Command:
     """Give a command the reading options. It receives them as its parameter `reading: ReadOptions`."""
     return _gathering(command, "reading", _READING, _read_options)
 
 
-def takes_settings(command: Command) -> Command:
+def takes_settings(command: click.Command) -> click.Command:
     """Give a command the options of a diagnosis, reading included. It receives keywords for the API as `settings`."""
     return _gathering(command, "settings", (*_SETTINGS, *_READING), _keywords)
 
 
 def _gathering(
-    command: Command, name: str, options: Sequence[inspect.Parameter], convert: Callable[[dict[str, Any]], object]
-) -> Command:
-    """The command with these options in place of its parameter `name`, which gets what is made of those given."""
+    command: click.Command, name: str, options: Sequence[Option], convert: Callable[[dict[str, Any]], object]
+) -> click.Command:
+    """The command with these options too. Its parameter `name` gets what is made of those that were given."""
+    callback = command.callback
+    assert callback
 
-    @functools.wraps(command)
+    @functools.wraps(callback)
     def with_options(**arguments: Any) -> None:
-        given = {option.name: value for option in options if (value := arguments.pop(option.name)) is not None}
-        command(**arguments, **{name: convert(given)})
+        given = {option.name: value for option in options if (value := arguments.pop(option.name)) not in (None, ())}
+        callback(**arguments, **{name: convert(given)})
 
-    own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != name]
-    parameters = [*(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own), *options]
-    vars(with_options)["__signature__"] = inspect.Signature(parameters)
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_options
+    command.params += options
+    command.callback = with_options
+    return command
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:

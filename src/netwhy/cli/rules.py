@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Literal
 
-import typer
-from typer import Argument, Option
+import click
 
-from netwhy.cli.options import Learner, reads_tables
+from netwhy.cli.options import LEARNER, PATH, reads_tables
 from netwhy.errors import NetwhyError
 from netwhy.files import write_text
 from netwhy.tables.options import ReadOptions
@@ -17,37 +15,48 @@ from netwhy.tables.options import ReadOptions
 if TYPE_CHECKING:
     from netwhy.rules import RuleSet, Trend
 
-app = typer.Typer(help="Learn, apply, show and convert fuzzy rule sets.", no_args_is_help=True, rich_markup_mode=None)
-
-Rules = Annotated[str, Argument(metavar="RULES", help="A rule set's file, or the preset table-1 or table-2.")]
-Files = Annotated[list[str], Argument(metavar="FILE...", help="Tables, or folders of them.")]
-
-
-class ExportFormat(StrEnum):
-    """What rules are exported as."""
-
-    fcl = "fcl"
-    fll = "fll"
-    json = "json"
+rule_set = click.argument("rules", help="A rule set's file, or the preset table-1 or table-2.")
+tables = click.argument("files", metavar="FILE...", nargs=-1, required=True, help="Tables, or folders of them.")
+rules_out = click.option("--out", metavar="RULES", type=PATH, required=True, help="Where to write the rule set.")
 
 
-@app.command()
+@click.group("rules")
+def command() -> None:
+    """Learn, apply, show and convert fuzzy rule sets."""
+
+
 @reads_tables
+@command.command()
+@tables
+@click.option("--label", metavar="COLUMN", required=True, help='Holds a state, "not STATE", "A|B", or nothing.')
+@rules_out
+@click.option("--method", type=LEARNER, default="fit", help="spheres is the published learner; fit is more accurate.")
+@click.option("--inputs", metavar="A,B", default="", help="The inputs; by default, the columns of numbers.")
+@click.option("--ignore", metavar="A,B", default="", help="Columns that are no inputs.")
+@click.option("--states", metavar="A,B,C", default="", help="The states, lowest first.")
+@click.option("--rising", metavar="A,B", default="", help="Inputs whose growth must never lower the state.")
+@click.option("--falling", metavar="A,B", default="", help="Inputs whose growth must never raise the state.")
+@click.option("--start", metavar="RULES", help="Today's rules: a file or a preset.")
+@click.option("--weight", metavar="COLUMN", help="How much each label counts.")
+@click.option("--complete", metavar="K", type=click.IntRange(min=1), help="First fill in labels by k-NN.")
+@click.option(
+    "--max-rules", metavar="N", type=click.IntRange(min=3), default=60, help="The most rules that fit may use."
+)
 def learn(
-    files: Files,
-    label: Annotated[str, Option(metavar="COLUMN", help='Holds a state, "not STATE", "A|B", or nothing.')],
-    out: Annotated[Path, Option(metavar="RULES", help="Where to write the rule set.")],
+    files: tuple[str, ...],
+    label: str,
+    out: Path,
     reading: ReadOptions,
-    method: Annotated[Learner, Option(help="spheres is the published learner; fit is more accurate.")] = "fit",
-    inputs: Annotated[str, Option(metavar="A,B", help="The inputs; by default, the columns of numbers.")] = "",
-    ignore: Annotated[str, Option(metavar="A,B", help="Columns that are no inputs.")] = "",
-    states: Annotated[str, Option(metavar="A,B,C", help="The states, lowest first.")] = "",
-    rising: Annotated[str, Option(metavar="A,B", help="Inputs whose growth must never lower the state.")] = "",
-    falling: Annotated[str, Option(metavar="A,B", help="Inputs whose growth must never raise the state.")] = "",
-    start: Annotated[str | None, Option(metavar="RULES", help="Today's rules: a file or a preset.")] = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each label counts.")] = None,
-    complete: Annotated[int | None, Option(metavar="K", min=1, help="First fill in labels by k-NN.")] = None,
-    max_rules: Annotated[int, Option(metavar="N", min=3, help="The most rules that fit may use.")] = 60,
+    method: Literal["fit", "spheres"],
+    inputs: str,
+    ignore: str,
+    states: str,
+    rising: str,
+    falling: str,
+    start: str | None,
+    weight: str | None,
+    complete: int | None,
+    max_rules: int,
 ) -> None:
     """Learn a rule set from a labelled table, and test it on held-out rows."""
     from netwhy.learning.description import summary
@@ -71,40 +80,39 @@ def learn(
     training = Training(method=method, start=before, trends=trends, max_rules=max_rules, neighbours=complete)
     rules = training.learn(examples)
     save(rules, out)
-    typer.echo(summary(rules, examples, notes))
-    typer.echo(f"\nWrote {out}. `netwhy rules show` prints it.")
+    click.echo(summary(rules, examples, notes))
+    click.echo(f"\nWrote {out}. `netwhy rules show` prints it.")
 
 
-@app.command()
 @reads_tables
+@command.command()
+@rule_set
+@tables
+@click.option("--out", metavar="CSV", type=PATH, required=True, help="Where to write the table.")
+@click.option(
+    "--column", metavar="INPUT=COLUMN", multiple=True, help="Where an input is, if named otherwise; may be repeated."
+)
+@click.option("--explain", is_flag=True, help="Add the score, and the rules that fired.")
 def apply(
-    rules: Rules,
-    files: Files,
-    out: Annotated[Path, Option(metavar="CSV", help="Where to write the table.")],
-    reading: ReadOptions,
-    column: Annotated[
-        list[str] | None, Option(metavar="INPUT=COLUMN", help="Where an input is, if named otherwise; may be repeated.")
-    ] = None,
-    explain: Annotated[bool, Option("--explain", help="Add the score, and the rules that fired.")] = False,
+    rules: str, files: tuple[str, ...], out: Path, reading: ReadOptions, column: tuple[str, ...], explain: bool
 ) -> None:
     """Add the column `state` to a table."""
     from netwhy.learning.tabular import with_verdicts
     from netwhy.tables import read_table, write_csv
 
     _keep_apart(out, [rules, *files])
-    sources = dict(pair.partition("=")[::2] for pair in column or [])
+    sources = dict(pair.partition("=")[::2] for pair in column)
     judged = with_verdicts(_open(rules), read_table(files, reading), sources=sources, explain=explain)
     write_csv([judged], out)
     counts = judged["state"].value_counts().sort("count", "state", descending=True).iter_rows()
-    typer.echo(f"Wrote {len(judged):,} rows to {out}: {', '.join(f'{count:,} {state}' for state, count in counts)}.")
+    click.echo(f"Wrote {len(judged):,} rows to {out}: {', '.join(f'{count:,} {state}' for state, count in counts)}.")
 
 
-@app.command()
-def show(
-    rules: Rules,
-    before: Annotated[str | None, Option(metavar="RULES", help="Compare with these, not the starting rules.")] = None,
-    out: Annotated[Path | None, Option(metavar="SVG", help="Also draw the memberships and splits here.")] = None,
-) -> None:
+@command.command()
+@rule_set
+@click.option("--before", metavar="RULES", help="Compare with these, not the starting rules.")
+@click.option("--out", metavar="SVG", type=PATH, help="Also draw the memberships and splits here.")
+def show(rules: str, before: str | None, out: Path | None) -> None:
     """Print the rules, and draw the memberships before and after learning."""
     from netwhy.learning.description import as_svg, as_text
 
@@ -112,17 +120,16 @@ def show(
     if out:
         _keep_apart(out, [rules, before or rules])
         write_text(out, as_svg(shown, earlier))
-    typer.echo(as_text(shown, earlier))
+    click.echo(as_text(shown, earlier))
 
 
-@app.command()
-def export(
-    rules: Rules,
-    notation: Annotated[
-        ExportFormat | None, Option("--format", help="By default, the ending of --out, or fcl.")
-    ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write; by default, the terminal.")] = None,
-) -> None:
+@command.command()
+@rule_set
+@click.option(
+    "--format", "notation", type=click.Choice(["fcl", "fll", "json"]), help="By default, the ending of --out, or fcl."
+)
+@click.option("--out", metavar="FILE", type=PATH, help="Where to write; by default, the terminal.")
+def export(rules: str, notation: str | None, out: Path | None) -> None:
     """Write a rule set as FCL (IEC 61131-7), as FLL (fuzzylite), or as JSON."""
     from netwhy.rules import dumps
     from netwhy.rules.export import to_fcl, to_fll
@@ -132,15 +139,14 @@ def export(
     if out:
         _keep_apart(out, [rules])
         write_text(out, text)
-    typer.echo(f"Wrote {out}." if out else text.rstrip())
+    click.echo(f"Wrote {out}." if out else text.rstrip())
 
 
-@app.command("import")
-def import_(
-    file: Annotated[Path, Argument(metavar="FCL", help="One function block in FCL (IEC 61131-7).")],
-    out: Annotated[Path, Option(metavar="RULES", help="Where to write the rule set.")],
-    approximate: Annotated[bool, Option("--approximate", help="Replace shaped output terms by their centres.")] = False,
-) -> None:
+@command.command("import")
+@click.argument("file", metavar="FCL", type=PATH, help="One function block in FCL (IEC 61131-7).")
+@rules_out
+@click.option("--approximate", is_flag=True, help="Replace shaped output terms by their centres.")
+def import_(file: Path, out: Path, approximate: bool) -> None:
     """Read a rule set from FCL."""
     from netwhy.rules import save
     from netwhy.rules.fcl_import import from_fcl
@@ -150,15 +156,14 @@ def import_(
     content = read_rule_file(file)
     rules = from_fcl(content.decode(json.detect_encoding(content), "replace"), approximate=approximate)
     save(rules, out)
-    typer.echo(f"Wrote {len(rules.rules)} rules on {', '.join(each.name for each in rules.inputs)} to {out}.")
+    click.echo(f"Wrote {len(rules.rules)} rules on {', '.join(each.name for each in rules.inputs)} to {out}.")
 
 
-@app.command()
-def watch(
-    diagnosis: Annotated[Path, Argument(help="The folder that `netwhy diagnose` wrote, or its findings.json.")],
-    out: Annotated[Path, Option(metavar="RULES", help="Where to write the rule set.")],
-    cause: Annotated[int, Option(metavar="ID", help="Which cause.")] = 1,
-) -> None:
+@command.command()
+@click.argument("diagnosis", type=PATH, help="The folder that `netwhy diagnose` wrote, or its findings.json.")
+@rules_out
+@click.option("--cause", metavar="ID", default=1, help="Which cause.")
+def watch(diagnosis: Path, out: Path, cause: int) -> None:
     """Turn a diagnosed cause into rules that an agent can watch for."""
     from netwhy.causes.summary import FINDINGS_FORMAT, Summary
     from netwhy.fleet.watch import watch_for
@@ -171,10 +176,10 @@ def watch(
     found = read_stored(file, Summary, FINDINGS_FORMAT, what="the findings.json of a diagnosis", remedy=remedy)
     watched = watch_for(found, cause)
     save(watched.rules, out)
-    typer.echo(f"Wrote {out}: alarm if {watched}.")
+    click.echo(f"Wrote {out}: alarm if {watched}.")
     if watched.left_out:
-        typer.echo(f"Left out, since it is no measurement: {' and '.join(watched.left_out)}.")
-    typer.echo(f"An agent's `inputs.command` must print: {', '.join(watched.rules.needs())}.")
+        click.echo(f"Left out, since it is no measurement: {' and '.join(watched.left_out)}.")
+    click.echo(f"An agent's `inputs.command` must print: {', '.join(watched.rules.needs())}.")
 
 
 def _open(name: str) -> "RuleSet":

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import typer
+import click
 
 if TYPE_CHECKING:
     from netwhy.pipeline.result import Diagnosis
@@ -40,6 +40,6 @@ def save_and_show(work: Callable[..., Result], out: Path, rows_to: str | None = 
         result = work(progress=progress)
         progress("Writing the results")
         result.save(out, rows_to=rows_to)
-    typer.echo(summary_text(result.summary, bold=partial(typer.style, bold=True)))
-    typer.echo(f"\nReport: {out / 'report.html'}")
+    click.echo(summary_text(result.summary, bold=partial(click.style, bold=True)))
+    click.echo(f"\nReport: {out / 'report.html'}")
     return result

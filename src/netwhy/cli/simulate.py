@@ -1,19 +1,29 @@
 """`netwhy simulate`"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
+
+from netwhy.cli import options
 
 
+@click.command("simulate")
+@options.out("netwhy-simulation")
+@click.option("--world", type=click.Choice(["campus", "hall", "office"]), default="campus", help="What is simulated.")
+@click.option("--seed", metavar="N", default=0, help="The same seed gives the same result.")
+@click.option("--days", metavar="N", type=click.IntRange(1, 60), default=4, help="How long the world runs.")
+@click.option("--drift/--no-drift", default=True, help="Change the campus halfway.")
+@click.option("--rules", metavar="FILE", type=options.PATH, help="Start from these rules.")
+@click.option("--bad-element", metavar="ap-NN", default="", help="Give this one a slow backhaul.")
 def command(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("netwhy-simulation"),
-    world: Annotated[Literal["campus", "hall", "office"], typer.Option(help="What is simulated.")] = "campus",
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
-    days: Annotated[int, typer.Option(min=1, max=60, help="How long the world runs.")] = 4,
-    drift: Annotated[bool, typer.Option(help="Change the campus halfway.")] = True,
-    rules: Annotated[Path | None, typer.Option(help="Start from these rules.")] = None,
-    bad_element: Annotated[str, typer.Option(metavar="ap-NN", help="Give this one a slow backhaul.")] = "",
+    out: Path,
+    world: Literal["campus", "hall", "office"],
+    seed: int,
+    days: int,
+    drift: bool,
+    rules: Path | None,
+    bad_element: str,
 ) -> None:
     """Run the agents and the controller on simulated access points."""
     import logging
@@ -26,10 +36,10 @@ def command(
     start = load(rules) if rules else None
     scenario = Scenario(world=world, seed=seed, days=days, drift=drift, rules=start, bad_backhaul=bad_element)
     experiment, results = Experiment(scenario), {}
-    typer.echo(f"{'simulated':12}  users' time in overload  remedies  F1 for load")
+    click.echo(f"{'simulated':12}  users' time in overload  remedies  F1 for load")
     for name, way in WAYS.items():
         result = results[name] = experiment.run(way, out / "observations.csv" if name == "learned" else None)
-        typer.echo(f"{name:12}  {result.overload_share:23.1%}  {result.remedies:8,}  {result.load_f1:11.3f}")
+        click.echo(f"{name:12}  {result.overload_share:23.1%}  {result.remedies:8,}  {result.load_f1:11.3f}")
     write_report(scenario, results, out)
-    typer.echo(verdict(results)[0])
-    typer.echo(f"Wrote {out / 'report.html'}, summary.json, rules.json and observations.csv.")
+    click.echo(verdict(results)[0])
+    click.echo(f"Wrote {out / 'report.html'}, summary.json, rules.json and observations.csv.")
