@@ -54,12 +54,12 @@ def test_pruning_picks_the_tree_of_a_search_that_refits_for_each_strength(seed, 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_every_split_is_as_pure_as_the_best_that_scikit_learn_finds(seed, monkeypatch):
-    monkeypatch.setattr(cart, "CELLS_AT_ONCE", 500)  # several blocks
-    points, labels = noisy(seed, 250, 4, gaps=0.15 * (seed % 3))
+    monkeypatch.setattr(cart, "CELLS_AT_ONCE", 500)  # a few nodes at a time
+    points, labels = noisy(seed, 5000 if seed > 8 else 250, 4, gaps=0.15 * (seed % 3))
     points[:, 1] //= 200  # many equal values
     table = table_of(points)
-    root = CartGrower(table, labels, 4, depth=4).grow(np.arange(250))
-    splitting = [(node, rows) for node, rows in table.route(root) if node.split]
+    root = CartGrower(table, labels, 4, depth=4).grow(held_out=np.arange(seed))
+    splitting = [(node, rows) for node, rows in table.route(root, np.arange(seed, table.rows)) if node.split]
     assert len(splitting) > 5
     for node, rows in splitting:
         stump = DecisionTreeClassifier(max_depth=1, min_samples_leaf=5).fit(points[rows], labels[rows]).tree_
@@ -77,7 +77,7 @@ def test_a_category_splits_like_its_indicator_columns(seed):
     )
     labels = rng.integers(3, size=200)
     root = CartGrower(FeatureTable.of(frame, dict.fromkeys(frame.columns, "category")), labels, 3, 1).grow(
-        np.arange(200)
+        held_out=np.arange(0)
     )
     stump = DecisionTreeClassifier(max_depth=1, min_samples_leaf=5).fit(frame.to_dummies().to_numpy(), labels).tree_
     assert impurity([b.counts for b in root.branches]) == pytest.approx(stump.impurity[1:] @ stump.n_node_samples[1:])

@@ -11,6 +11,7 @@ from itertools import chain, combinations, count
 import numpy as np
 
 from netwhy.columns import Kpi
+from netwhy.parts import LocalParts
 from netwhy.ttrees.clustering import centres, inertia, robustly_scaled, two_gaussians, two_means
 from netwhy.ttrees.detail import Agreement, AspectFilters, AspectMatch, AspectScatter, ScatterAxis
 from netwhy.ttrees.features import SMALLEST_LEAF, FeatureTable, Flags, Floats, Integers
@@ -53,7 +54,7 @@ class Anomalies:
 
     def cluster(self, features: Sequence[Feature]) -> Clustering | None:
         """The cluster with the worse KPI is the one in trouble. None where either is too small for a tree's leaf."""
-        for feature in features - self._scaled.keys():
+        for feature in set(features).difference(self._scaled):
             self._scaled[feature] = robustly_scaled(self.table.read(feature))
         points = np.array([self._scaled[feature] for feature in features])
         second = two_gaussians(points) if self.imbalanced else two_means(points)
@@ -84,7 +85,9 @@ def find_aspects(
     anomalies: Anomalies, relevant: Sequence[Feature], most: int
 ) -> tuple[list[Clustering], AspectFilters]:
     """TTrees: the tightest pairs that are balanced, and unlike every tighter one that was kept."""
-    clusterings = (anomalies.cluster(pair) for pair in combinations(relevant, 2))
+    pairs = list(combinations(relevant, 2))
+    # A mixture's fit changes the filters on warnings, which all threads share.
+    clusterings = map(anomalies.cluster, pairs) if anomalies.imbalanced else LocalParts(pairs).gather(anomalies.cluster)
     candidates = sorted(filter(None, clusterings), key=lambda candidate: candidate.inertia)
     bits = np.array([candidate.trouble for candidate in candidates], bool).reshape(-1, anomalies.table.rows)
     distances = distances_between(bits)

@@ -1,41 +1,31 @@
 """Classification trees: CART with the Gini impurity, and cost-complexity pruning by cross-validation (section 4.3).
 
-Cross-validation grows up to 31 trees on nearly the same rows, which is most of the method's time. So the columns are
-ranked once, and each node sorts small integers that hold a rank and a class. The search is exact: it finds the splits
-that scikit-learn's `DecisionTreeClassifier` finds, except that it breaks ties by column name and not at random.
-
-A split's *purity* is the sum, over its two sides, of (sum of squared class counts) / (rows). The purest split is the
-one with the least weighted Gini impurity.
-
 A tree pruned at any strength is the top of the unpruned tree. So one tree a fold gives the scores that a search would
 get by fitting again for every strength.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from netwhy.parts import LocalParts
 from netwhy.ttrees.discretisation import half_log
-from netwhy.ttrees.features import SMALLEST_LEAF, FeatureTable, Floats, Integers
+from netwhy.ttrees.features import FeatureTable, Floats, Integers
 from netwhy.ttrees.model import Node, Split, Tree
+from netwhy.ttrees.splits import Found, Tally, Thresholds, Values
 
-CELLS_AT_ONCE = 40_000  # columns are searched in blocks that stay in the processor's cache
-Keys = NDArray[np.unsignedinteger[Any]]
+CELLS_AT_ONCE = 500_000  # nodes are searched together while their tallies stay in the processor's cache
 MOST_FOLDS = 30
 SMALLEST_FOLD = 30
 ROUNDING = 0.01  # how far a threshold may move to be shorter, as a share of the room between the values around it
 
 
-class _Ordering(NamedTuple):
-    """A column of numbers in rising order. One with gaps has two orderings: gaps last, and gaps first."""
+class _Bud(NamedTuple):
+    """A node that is yet to be split."""
 
-    column: str
-    levels: Floats  # its distinct values, by rank
-    gaps_first: bool
+    rows: Integers
+    counts: Integers  # by class
+    tallies: list[Tally]  # one for each search
 
 
 class CartGrower:
@@ -43,117 +33,64 @@ class CartGrower:
 
     def __init__(self, table: FeatureTable, labels: Integers, classes: int, depth: int) -> None:
         self._table, self._labels, self._classes, self._depth = table, labels, classes, depth
-        self._shift = (classes - 1).bit_length()
-        self._class_type = np.min_scalar_type(classes - 1)
-        self._orderings: list[_Ordering] = []
-        self._values: list[Split] = []  # of all categories
-        self._number_keys = self._keys([*self._ranks(gaps_first=False), *self._ranks(gaps_first=True)])
-        self._category_keys = self._keys(list(self._value_codes()))
+        self._searches: list[Thresholds | Values] = [Thresholds(table, labels, classes), Values(table, labels, classes)]
+        self._whole = self._counted(np.arange(table.rows))
+        self._at_once = CELLS_AT_ONCE // (sum(tally.size for tally in self._whole.tallies) + 1) + 1
 
-    def grow(self, rows: Integers, depth: int = 0) -> Node:
+    def grow(self, held_out: Integers) -> Node:
+        """The unpruned tree of the other rows."""
+        rows = np.delete(self._whole.rows, held_out)
+        return self._grown([_rest(self._whole, self._counted(held_out), rows)], self._depth)[0]
+
+    def _grown(self, buds: list[_Bud], depth: int) -> list[Node]:
+        if len(buds) > self._at_once:
+            return self._grown(buds[: len(buds) // 2], depth) + self._grown(buds[len(buds) // 2 :], depth)
+        counts = np.array([bud.counts for bud in buds])
+        splits = self._splits(buds, counts) if depth else {}
+        below = [branch for node, split in splits.items() for branch in self._divided(buds[node], split, depth)]
+        grown = iter(self._grown(below, depth - 1) if below else [])
+        branches = {node: (next(grown), next(grown)) for node in splits}
+        return [Node(tuple(own), splits.get(node), branches.get(node, ())) for node, own in enumerate(counts.tolist())]
+
+    def _splits(self, buds: list[_Bud], counts: Integers) -> dict[int, Split]:
+        """By the node's place, for those that have a split."""
+        mixed = np.flatnonzero(counts.max(axis=1) < counts.sum(axis=1)).tolist()
+        best: dict[int, Found] = {}
+        for place, search in enumerate(self._searches if mixed else ()):
+            tallies = np.array([buds[node].tallies[place] for node in mixed])
+            for found in search.best([buds[node].rows for node in mixed], counts[mixed], tallies):
+                best[found.node] = max(best.get(found.node, found), found, key=lambda one: one.purity)
+        return {mixed[node]: found.split for node, found in best.items()}
+
+    def _divided(self, bud: _Bud, split: Split, depth: int) -> tuple[_Bud, _Bud]:
+        passing = self._table.passes(split, bud.rows)
+        yes, no = bud.rows.compress(passing), bud.rows.compress(~passing)
+        smaller = self._counted(min(yes, no, key=len), leaf=depth == 1)
+        return (smaller, _rest(bud, smaller, no)) if smaller.rows is yes else (_rest(bud, smaller, yes), smaller)
+
+    def _counted(self, rows: Integers, *, leaf: bool = False) -> _Bud:
         counts = np.bincount(self._labels[rows], minlength=self._classes)
-        leaf = Node(tuple(counts.tolist()))
-        if depth == self._depth or len(rows) < 2 * SMALLEST_LEAF or counts.max() == len(rows):
-            return leaf
-        candidates = [*self._best_thresholds(rows, counts), *self._best_value(rows, counts)]
-        if not candidates:
-            return leaf
-        _, split = max(candidates, key=lambda candidate: candidate[0])
-        passing = self._table.passes(split, rows)
-        return Node(leaf.counts, split, (self.grow(rows[passing], depth + 1), self.grow(rows[~passing], depth + 1)))
+        return _Bud(rows, counts, [] if leaf else [search.tally(rows, counts) for search in self._searches])
 
-    def _ranks(self, *, gaps_first: bool) -> Iterator[Integers]:
-        for name, values in self._table.values.items():
-            if self._table.kinds[name] == "category" or (gaps_first and not np.isnan(values).any()):
-                continue
-            levels, ranks = np.unique(values, return_inverse=True)
-            if len(levels) > 1:
-                self._orderings.append(_Ordering(name, np.roll(levels, int(gaps_first)), gaps_first))
-                yield (ranks + gaps_first) % len(levels)
 
-    def _value_codes(self) -> Iterator[Integers]:
-        """Each category's rows as positions in `_values`. Whether it has a value at all is one more question."""
-        for name, codes in self._table.codes.items():
-            yield len(self._values) + np.nan_to_num(self._table.values[name], nan=len(codes)).astype(np.intp)
-            self._values += [*(Split(name, "category", equals=value) for value in codes), Split(name, "category")]
-
-    def _keys(self, codes: list[Integers]) -> Keys:
-        """A row for each column, with the code in the high bits and the class in the low."""
-        highest = max((int(column.max()) + 1 for column in codes), default=0) << self._shift
-        keys = np.empty((len(codes), self._table.rows), np.uint32 if highest < 2**32 else np.uint64)
-        for row, column in zip(keys, codes, strict=True):
-            row[:] = column << self._shift | self._labels
-        return keys
-
-    def _best_thresholds(self, rows: Integers, counts: Integers) -> Iterator[tuple[float, Split]]:
-        """The purest cut in each block of orderings."""
-        size = len(rows)
-        # When a class's row number i (from 0) crosses the cut, the squares on the left rise by 2i + 1, and those on
-        # the right fall by 2(count - i) - 1. As the parts of a complex number, both are summed in one pass.
-        crossed = np.arange(size) - np.repeat(counts.cumsum() - counts, counts)
-        steps = 2 * crossed + 1 - 1j * (2 * (np.repeat(counts, counts) - crossed) - 1)
-        cuts = slice(SMALLEST_LEAF - 1, size - SMALLEST_LEAF)  # after these positions
-        left = np.arange(1.0, size)[cuts]
-        per_left, per_right = 1 / left, 1 / (size - left)
-        block = max(CELLS_AT_ONCE // size, 1)
-        for first in range(0, len(self._orderings), block):
-            keys = self._number_keys[first : first + block].take(rows, axis=1)
-            keys.sort()
-            by_class = (keys & (1 << self._shift) - 1).astype(self._class_type).argsort(kind="stable")
-            by_class += np.arange(0, keys.size, size)[:, None]
-            squares = np.empty(keys.shape, complex)
-            squares.reshape(-1)[by_class] = steps
-            squares[:, 0] += 1j * (counts @ counts)
-            squares.cumsum(axis=1, out=squares)
-            purity = squares.real[:, cuts] * per_left
-            purity += squares.imag[:, cuts] * per_right
-            keys >>= self._shift
-            below, above = keys[:, cuts], keys[:, 1:][:, cuts]
-            purity *= below != above
-            ordering, cut = divmod(int(purity.argmax()), len(left))
-            if best := purity[ordering, cut]:
-                ranks = [below[ordering, cut], above[ordering, cut], keys[ordering, 0], keys[ordering, -1]]
-                yield best, self._threshold(self._orderings[first + ordering], ranks, 2 * left[cut] > size)
-
-    def _threshold(self, ordering: _Ordering, ranks: list[int], most_pass: bool) -> Split:
-        """Halfway between two values. Gaps that training never met follow the majority."""
-        below, above, *ends = ordering.levels[ranks].tolist()
-        column, kind = ordering.column, self._table.kinds[ordering.column]
-        if np.isnan(below + above):
-            return Split(column, kind)
-        halfway = below / 2 + above / 2
-        gaps_pass = ordering.gaps_first if np.isnan(sum(ends)) else bool(most_pass)
-        return Split(column, kind, halfway if halfway < above else below, gaps_pass=gaps_pass)
-
-    def _best_value(self, rows: Integers, counts: Integers) -> Iterator[tuple[float, Split]]:
-        """The purest split of one value from the rest of its category."""
-        if not self._values:
-            return
-        cells, tally = np.unique(self._category_keys.take(rows, axis=1), return_counts=True)
-        values, starts = np.unique(cells >> self._shift, return_index=True)
-        whole = counts[cells & (1 << self._shift) - 1]
-        left, squares, lost = np.add.reduceat([tally, tally**2, tally * (2 * whole - tally)], starts, axis=1)
-        right = len(rows) - left
-        allowed = np.flatnonzero(np.minimum(left, right) >= SMALLEST_LEAF)
-        if len(allowed):
-            purity = squares[allowed] * (1 / left[allowed]) + (counts @ counts - lost[allowed]) * (1 / right[allowed])
-            yield purity.max(), self._values[values[allowed[purity.argmax()]]]
+def _rest(whole: _Bud, part: _Bud, rows: Integers) -> _Bud:
+    return _Bud(rows, whole.counts - part.counts, list(map(np.subtract, whole.tallies, part.tallies)))
 
 
 def fit_tree(table: FeatureTable, labels: Integers, seed: int = 0) -> Tree:
     """The tree of depth up to log2(rows) / 2 whose pruning does best on held-out rows; the largest, in a tie."""
     grower = CartGrower(table, labels, int(labels.max()) + 1, half_log(table.rows))
     everything = np.arange(table.rows)
-    full = grower.grow(everything)
+    full = grower.grow(held_out=everything[:0])
     collapses = collapse_strengths(full)
     strengths = np.unique(collapses.clip(0))
 
     def accuracies(held_out: Integers) -> Floats:
-        root = grower.grow(np.delete(everything, held_out))
+        root = grower.grow(held_out)
         right = [np.count_nonzero(labels[rows] == node.verdict) for node, rows in table.route(root, held_out)]
         return np.array(right) @ _is_leaf(root, strengths) / len(held_out)
 
-    scores = np.mean(LocalParts(folds(table.rows, seed)).gather(accuracies), axis=0).round(12)
+    scores = np.mean([accuracies(fold) for fold in folds(table.rows, seed)], axis=0).round(12)
     strength = float(strengths[scores.argmax()])
     kept = {id(node) for node, collapse in zip(full.walk(), collapses, strict=True) if collapse > strength}
     return Tree(root=_pruned(full, kept, table, everything), strength=strength, held_out_accuracy=float(scores.max()))
@@ -175,7 +112,10 @@ def collapse_strengths(root: Node) -> Floats:
     rows = counts.sum(axis=1)
     cost = (rows - (counts**2).sum(axis=1) / rows) / root.rows
     starts = np.arange(len(nodes))
-    ends = starts + [sum(1 for _ in node.walk()) for node in nodes]
+    ends = starts + 1  # of each node's subtree
+    for place in starts[::-1]:
+        if nodes[place].split:
+            ends[place] = ends[ends[place + 1]]
     splitting = ends > starts + 1
     saving = np.zeros(len(nodes))
     saving[splitting] = cost[splitting] - cost[starts[splitting] + 1] - cost[ends[starts[splitting] + 1]]
