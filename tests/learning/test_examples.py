@@ -76,22 +76,21 @@ def test_labels_that_make_no_states_are_refused(labels, message):
         examples_of(labels)
 
 
-@pytest.mark.parametrize("neighbours", [None, 1])
-def test_held_out_rows_are_really_held_out(neighbours, monkeypatch):
-    """A learner that memorises its rows, and knows no others, must score nothing."""
+@pytest.mark.parametrize(("neighbours", "copies"), [(None, 1), (1, 1), (None, 4)])
+def test_held_out_rows_are_really_held_out(neighbours, copies, monkeypatch):
+    """A learner that memorises its rows, and knows no others, must score nothing: also where rows come in runs."""
 
     def memorise(examples, *_, **__):
-        terms = [Term(str(x), ((x - 0.5, 0), (x, 1), (x + 0.5, 0))) for x in examples.values[0]]
-        rules = [
-            Rule({"x": term.name}, {"load": float(rank)}) for term, rank in zip(terms, examples.ranks, strict=True)
-        ]
+        seen = dict(zip(examples.values[0], examples.ranks, strict=True))
+        terms = [Term(str(x), ((x - 0.5, 0), (x, 1), (x + 0.5, 0))) for x in seen]
+        rules = [Rule({"x": term.name}, {"load": float(rank)}) for term, rank in zip(terms, seen.values(), strict=True)]
         return RuleSet((Input("x", tuple(terms)),), (LOAD,), tuple(rules))
 
     monkeypatch.setattr("netwhy.learning.training.fit", memorise)
-    examples = Examples.of({"x": range(90)}, LOAD.states * 30, LOAD)
+    examples = Examples.of({"x": np.repeat(range(60), copies)}, np.repeat(LOAD.states * 20, copies).tolist(), LOAD)
     rules = Training(neighbours=neighbours).learn(examples)
     held_out = Record.of(rules).held_out
-    assert (held_out["learned rules"].rows, held_out["learned rules"].accuracy) == (90, 0)
+    assert (held_out["learned rules"].rows, held_out["learned rules"].accuracy) == (60 * copies, 0)
     assert held_out["majority answer"].accuracy == pytest.approx(1 / 3)
     assert assess(rules, examples).accuracy == 1
 

@@ -15,7 +15,7 @@ from netwhy.learning.starting import starting_rules
 from netwhy.rules import RuleSet, Trend, from_dict, to_dict
 from netwhy.validation import require
 
-FOLDS = 5
+FOLDS, BLOCKS = 5, 20  # the second is for each label
 ENOUGH_TESTED = 1_000  # rows, after which no further fold is learned
 
 
@@ -75,9 +75,10 @@ class Training:
         """Judge each fold by what was learned without it."""
         testable = examples.labelled & examples.complete
         folds = np.full(len(examples), -1)
-        folds[np.flatnonzero(testable)[np.concatenate(examples[testable].by_label())]] = (
-            np.arange(testable.sum()) % FOLDS
-        )
+        for number, rows in enumerate(examples[testable].by_label()):
+            # Successive rows are nearly copies of each other, so they are held out together.
+            blocks = np.arange(len(rows)) * min(BLOCKS, len(rows)) // len(rows)
+            folds[np.flatnonzero(testable)[np.sort(rows)]] = (blocks + number) % FOLDS
         answers = np.full((3, len(examples)), -1)
         for fold in range(FOLDS):
             rest, held = examples[folds != fold], examples[folds == fold]
