@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -156,3 +157,16 @@ def test_a_file_without_a_table_or_a_header_is_named(tmp_path, text, message):
     (tmp_path / "log.csv").write_text(text)
     with pytest.raises(NetwhyError, match=rf"log\.csv .*{message}"):
         netwhy.diagnose(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("other", ["built", "exported"])
+def test_a_log_of_changes_is_joined_on_the_time_that_the_diagnosis_takes(other, tmp_path):
+    (tmp_path / "log.csv").write_text("site,changed,tilt\nS01,2020-01-01,2\nS01,2026-05-08,6\n")
+    table, late = drive_test(600), pl.col("time").dt.offset_by("1y")
+    table = table.select((late if other == "exported" else late.first().over("site")).alias(other), pl.all())
+    told = {"ignore": other} if other == "exported" else {}
+    rows = netwhy.diagnose(table, "throughput_mbps", join=tmp_path / "log.csv", with_columns=True, **told)
+    assert [column.name for column in rows.columns if (column.kind, column.role) == ("time", "scope")] == ["time"]
+    own = rows.rows.filter(site="S01")
+    assert own["tilt"].to_list() == [2 if time < datetime(2026, 5, 8) else 6 for time in own["time"]]
+    assert own["tilt"].n_unique() == 2

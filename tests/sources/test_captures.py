@@ -20,7 +20,7 @@ from polars.testing import assert_frame_equal
 
 import netwhy
 from benchmarks._capture_peers import tcptrace_rows, tshark_rows
-from netwhy.tables import read_table
+from netwhy.tables import plan_splits, read_table
 from netwhy.tables.formats import capture
 from netwhy.tables.formats.capture import files
 from netwhy.tables.formats.capture import packets as grouping
@@ -251,19 +251,37 @@ def test_memory_does_not_grow_with_payload(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (pcap(PLAIN)[:-10], "is cut off after packet 16"),
-        (pcapng(PLAIN)[:-30], "is cut off after packet 16"),
         (pcap(PLAIN)[:10], "is cut off after packet 0"),
         (pcap(PLAIN) + bytes(64), "is damaged after packet 17"),
         (pcap(PLAIN) + b"\xff" * 64, "is damaged after packet 17"),
         (pcap([]), "capture of 0 packets without a TCP connection"),
         (pcap(PLAIN, link=127), "cannot read its link type 127"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_a_capture_that_cannot_be_read_is_refused_with_the_cause(content, message, table):
     with pytest.raises(netwhy.NetwhyError, match=message):
         table(content)
+
+
+@pytest.mark.parametrize("write", [pcap, pcapng])
+def test_a_capture_that_is_still_being_written_gives_its_whole_packets(write, table):
+    cut = table(write(PLAIN)[:-30])
+    assert cut.frame.equals(table(write(PLAIN[:-1])).frame)
+    assert [one.choice for one in cut.decisions if one.loses] == ["it ends within packet 17, which is left out"]
+
+
+def test_the_files_of_a_rotating_capture_are_one_but_those_of_two_taps_are_not(table, tmp_path):
+    packets, whole = mixture(), table(pcap(mixture())).frame
+    (folder := tmp_path / "folder").mkdir()
+    for name, own in {"a.pcap": packets[:5], "a.pcap1": packets[5:20], "a.pcap2": packets[20:]}.items():
+        (folder / name).write_bytes(pcap(own))
+    rotated = read_table(folder)
+    assert_frame_equal(rotated.frame.select(whole.columns), whole)
+    assert rotated.origin.select(pl.col("file").to_physical(), "line").rows()[2:4] == [(0, 4), (1, 2)]
+    assert len(plan_splits(folder, split_bytes=1)) == 1
+    (folder / "b.pcap").write_bytes(pcap(packets))
+    assert read_table(folder).frame["packets"].to_list() == 2 * whole["packets"].to_list()
 
 
 def test_too_many_packets_are_refused(table, monkeypatch):

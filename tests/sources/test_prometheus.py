@@ -41,6 +41,7 @@ def exposition():
         'tx_bytes_total{port="1"}': lambda minute: 10**9 + 60 * minute,
         'tx_bytes_total{port="2"}': lambda minute: None if 100 <= minute < 130 else 10**9 + 60 * minute,
         'user_count{router="r"}': lambda minute: rng.randrange(50),
+        'link_up{router="r"}': lambda minute: int(not 130 <= minute < 160),
         'cpu{router="r",core="0"}': lambda minute: 1,
         'cpu{router="r",core="1"}': lambda minute: 2,
     }
@@ -115,6 +116,11 @@ def test_a_sum_of_counters_becomes_a_rate_and_a_rate_stays_one(server):
 def test_a_counter_that_returns_to_a_sum_is_no_burst(query, server):
     rates = ask(server, query, step="100s")["tx_bytes_total_per_s"]
     assert (rates.min(), rates.median(), rates.max()) == pytest.approx((1, 2, 2), abs=0.5)
+
+
+@pytest.mark.parametrize("query", ["link_up", "avg by (router) (link_up)"])
+def test_an_outage_between_two_steps_shows_in_a_gauge(query, server):
+    assert ask(server, query, since=str(FIRST + 3600), step="1h")["link_up"].min() == pytest.approx(0.5, abs=0.02)
 
 
 def test_several_queries_are_joined_on_the_labels_that_they_share(server):

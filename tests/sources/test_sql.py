@@ -250,6 +250,12 @@ def test_a_range_or_a_step_is_not_silently_ignored(sqlite):
         ask(sqlite, "select * from tests", step="1h")
     with pytest.raises(netwhy.NetwhyError, match="give --where"):
         ask(DRIVE, step="1h")
+    open_ended = "select * from tests where time >= :since"
+    with pytest.raises(netwhy.NetwhyError, match="time < :until"):
+        ask(sqlite, open_ended, since="2026-05-01", until="2026-05-09")
+    model = netwhy.diagnose(sqlite, query=open_ended, read={"since": "2026-05-01"}).model
+    with pytest.raises(netwhy.NetwhyError, match="--until has no effect"):
+        netwhy.check(model, read={"since": "2026-05-01", "until": "2026-05-09"})
     model = netwhy.diagnose(sqlite, query="select * from tests").model
     for table, option in [(DRIVE, "since"), (DRIVE, "until"), (DRIVE, "step"), (None, "since")]:
         with pytest.raises(netwhy.NetwhyError, match=f"--{option} has no effect"):

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from netwhy.errors import NetwhyError
-from netwhy.tables import ReadOptions, read_table
+from netwhy.tables import ReadOptions, plan_splits, read_split, read_table
 
 PERIOD = '<granPeriod duration="PT15M" endTime="2026-03-02T12:15:00+01:00"/>'
 BY_POSITION = f"""<measInfo>{PERIOD}
@@ -141,3 +141,11 @@ def test_entities_are_neither_expanded_nor_fetched(read, save):
 def test_a_faulty_file_is_refused_with_its_cause(read, text, cause):
     with pytest.raises(NetwhyError, match=cause):
         read(text)
+
+
+def test_a_split_has_all_the_files_of_a_period(save, tmp_path):
+    for job, body in (("a", BY_POSITION), ("b", AS_LISTS)):
+        for hour in "12", "13":
+            save(counter_file(body.replace("T12", f"T{hour}")), f"{job}{hour}.xml")
+    rows = [read_split(split).frame.select("RRC.Att", "Prb").rows() for split in plan_splits(tmp_path, split_bytes=1)]
+    assert rows == [[(10, 0.125), (None, None)]] * 2

@@ -18,6 +18,7 @@ from netwhy.stats.frames import numbers, subsample
 from netwhy.stats.robust import Floats, ranks
 from netwhy.tables import Formula
 from netwhy.tables.names import no_such_column, words
+from netwhy.tables.values.series import times_by_likeliness
 
 ROWS_STUDIED = 4000  # enough to tell roles apart
 _IDLE_VALUES = {"i", "idle", "0", "0.0", "false", "no", "off", "inactive", "paused", "pause", "stopped", "standby"}
@@ -35,7 +36,7 @@ def name_columns(sample: pl.DataFrame, ignored: Collection[str] = ()) -> list[Co
             named = column.role == "scope" and column.aspect  # a large table's sample sees each cell once
             column = column if named else replace(column, role="ignored", reason="nearly every row has its own value")
         columns.append(column)
-    return _one_time_and_place(columns, ignored)
+    return _one_time_and_place(columns, ignored, times_by_likeliness(sample))
 
 
 def _tells_with_one_value(column: Column, profile: Profile) -> bool:
@@ -240,11 +241,12 @@ def _twin_if_related(column: Column, kpis: Sequence[Column], sample: pl.DataFram
     return replace(column, role="twin", reason=f"its name means {means}, which restates the KPI", guessed=False)
 
 
-def _one_time_and_place(columns: list[Column], ignored: Collection[str]) -> list[Column]:
-    """Keep the first time, and the first position that is not a mast's."""
+def _one_time_and_place(columns: list[Column], ignored: Collection[str], times: list[str]) -> list[Column]:
+    """Keep the first of the `times`, and the first position that is not a mast's."""
 
-    def rank(column: Column) -> tuple[bool, bool]:
-        return column.name in ignored, any(word in column.name.lower() for word in ("cell", "site", "server"))
+    def rank(column: Column) -> tuple[bool, bool, int]:
+        is_a_masts = any(word in column.name.lower() for word in ("cell", "site", "server"))
+        return column.name in ignored, is_a_masts, times.index(column.name) if column.name in times else 0
 
     kept: dict[str, Column] = {}
     for column in sorted(columns, key=rank):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from netwhy.causes.study import DRAW, FILE, LINE, ROW, SKIPPED
+from netwhy.causes.study import DRAW, FILE, LINE, ROW, SKIPPED, scope_of_kind
 from netwhy.cluster.connecting import spread
 from netwhy.columns.glossary import names_one
 from netwhy.columns.identities import (
@@ -25,6 +25,7 @@ from netwhy.columns.identities import (
     without_identities,
 )
 from netwhy.columns.kpi import obvious_kpi
+from netwhy.columns.roles import name_columns
 from netwhy.columns.standard_kpis import ready_made
 from netwhy.errors import NetwhyError
 from netwhy.parts import LocalParts, Parts
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from netwhy.methods.radio.sites import JoinedSites
 
 PART_ROWS = 250_000
+ROWS_FOR_THE_TIME = 10_000  # of each split
 MOST_NOTES = 5
 MOST_NAMES = 200_000
 IN_PIECES_FROM = 100 << 20  # bytes on disk
@@ -115,9 +117,19 @@ def _joined(tables: Parts[Table], settings: Settings) -> "tuple[Parts[Table], Jo
         if planned and planned.apply:
             tables = tables.map(planned.apply)
         else:
-            summaries = tables.gather(partial(key_summary, other=other, on=on or None))
+            summaries = tables.gather(partial(key_summary, other=other, on=on or None, time=_time(tables, settings)))
             tables = tables.map(plan_join(summaries, other, on or None).apply)
     return tables, sites
+
+
+def _time(tables: Parts[Table], settings: Settings) -> str | None:
+    """The column that the roles will take for the rows' time, where there are several."""
+    own = tables.map(lambda table: table.frame.drop(table.joined_columns))
+    if own.gather(lambda frame: sum(kind == pl.Datetime for kind in frame.dtypes))[0] < 2:
+        return None
+    rows = pl.concat(own.gather(partial(subsample, most=ROWS_FOR_THE_TIME)))
+    ignored = _names([*settings.given("ignored")], rows.columns)
+    return scope_of_kind(name_columns(rows, ignored), "time")
 
 
 def _without_identities(

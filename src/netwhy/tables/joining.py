@@ -57,11 +57,15 @@ def joined_names(present: Sequence[str], added: Sequence[str]) -> list[str]:
     return tidy_names([*present, *(f"{name} (joined)" if name in present else name for name in added)])[len(present) :]
 
 
-def key_summary(table: Table, other: Table, on: On = None) -> pl.DataFrame:
-    """What `plan_join` needs of a table or a split: each combination of possible keys, its rows and its first time."""
+def key_summary(table: Table, other: Table, on: On = None, time: str | None = None) -> pl.DataFrame:
+    """What `plan_join` needs of a table or a split: each combination of possible keys, its rows and its first time.
+
+    `time` names the rows' own, if the table has several.
+    """
     frame = table.frame
     named = list(_given_pairs(on, frame, other.frame))
     times = [name for name, kind in frame.drop(table.joined_columns).schema.items() if kind == pl.Datetime]
+    times.sort(key=lambda name: name != time)
     keys = [name for name in named if frame[name].dtype != pl.Datetime] or list(
         _shared_labels(frame, other.frame.drop(other.path_columns))
     )

@@ -62,7 +62,8 @@ def next_range(given: ReadOptions, stored: ReadOptions, checked_until: datetime 
 def require_used(given: ReadOptions, settled: ReadOptions) -> None:
     """A check may be given files in place of its model's query, or have a query without a range."""
     for name in ("since", "until", "step"):
-        if getattr(given, name) and not getattr(settled, name):
+        is_asked = getattr(settled, name) and (settled.step or f":{name}" in "".join(settled.queries))
+        if getattr(given, name) and not is_asked:
             raise NetwhyError(
                 f"--{name} has no effect here: a range is for Prometheus, or for SQL with :since and :until. "
                 "Leave it out. To judge only some rows, give --where."

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.content import UTF_8, Content, is_archive, members, reading
-from netwhy.tables.formats import readers_for, service_at
+from netwhy.tables.formats import SeriesReader, readers_for, service_at
 from netwhy.tables.formats.delimited import DelimitedFiles
 from netwhy.tables.frames import from_pandas, from_polars
 from netwhy.tables.limits import check_unpacked
@@ -91,6 +91,7 @@ class _Loader:
         self._options = options
         self._raws: list[RawTable] = []
         self._delimited = DelimitedFiles(options)
+        self._series: dict[str, SeriesReader] = {}
         self._refusal: NoTableError | None = None
 
     def add(self, file: File, rows: range | None = None) -> None:
@@ -108,7 +109,8 @@ class _Loader:
         """All that was read. The loader lets go of it, so that it can be freed."""
         if self._refusal and not self.files:
             raise self._refusal
-        raws, self._raws = [*self._raws, *self._delimited.tables()], []
+        held = [raw for reader in self._series.values() for raw in reader.rest()]
+        raws, self._raws = [*self._raws, *held, *self._delimited.tables()], []
         return raws
 
     def _unpack(self, archive: Content) -> None:
@@ -129,7 +131,7 @@ class _Loader:
             raise NoTableError(archive.name, "is an archive without a table")
 
     def _read(self, file: File, content: Content) -> None:
-        for reader in readers_for(content):
+        for reader in readers_for(content, self._series):
             if (raws := reader.read(content, self._options)) is not None:
                 self._raws += raws
                 break

@@ -4,14 +4,17 @@
 (whole numbers in one, a column missing from another) are evened out by `common_schema` and `conform`.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import polars as pl
 from msgspec import structs
 
-from netwhy.tables.content import reading
+from netwhy.parts import LocalParts
+from netwhy.tables.content import Content, reading
 from netwhy.tables.formats.parquet import rows_on_disk
 from netwhy.tables.names import name_key
 from netwhy.tables.options import ReadOptions
@@ -40,7 +43,7 @@ class Split:
 def plan_splits(
     sources: Source, options: ReadOptions | None = None, *, split_bytes: int = SPLIT_BYTES, split_rows: int = SPLIT_ROWS
 ) -> list[Split]:
-    """Splits whose rows, in this order, are those of `read_table`."""
+    """Splits whose rows, in this order, are those of `read_table`; but counter files come period by period."""
     options = options or ReadOptions()
     files, decisions = find_files(places(sources), options)
     whole = Split(tuple(files), options, decisions=tuple(decisions))
@@ -48,8 +51,8 @@ def plan_splits(
     if len(splits) == 1:
         return [whole]
     settled = _settle(files, options)
-    if "cumulative" in (settled.known_types | settled.types).values():
-        return [whole]  # an increase needs the row before, which another split may hold
+    if "cumulative" in (settled.known_types | settled.types).values() or settled.holds_events:
+        return [whole]  # an increase needs the row before, and a connection its packets, which another split may hold
     if not any(file.name.lower().endswith(".zip") for file in files):
         labels = path_labels([file.name for file in files], options.path_columns)
         settled = structs.replace(settled, path_columns=tuple(labels))
@@ -103,11 +106,13 @@ def _common_type(kinds: set[pl.DataType]) -> pl.DataType:
 
 def _cut(files: list[File], options: ReadOptions, split_bytes: int, split_rows: int) -> Iterator[Split]:
     batch: list[File] = []
-    size = 0
-    for file in files:
+    size, last_period = 0, b""
+    periods = LocalParts(files).gather(_period_of) if any(map(_is_xml, files)) else [b""] * len(files)
+    for period, file in sorted(zip(periods, files, strict=True), key=itemgetter(0)):
         with reading(file.name):
             rows = rows_on_disk(file)
-        if batch and (rows > split_rows or size + file.size > split_bytes):
+        belongs, last_period = period and period == last_period, period
+        if batch and not belongs and (rows > split_rows or size + file.size > split_bytes):
             yield Split(tuple(batch), options)
             batch, size = [], 0
         if rows > split_rows:
@@ -117,6 +122,19 @@ def _cut(files: list[File], options: ReadOptions, split_bytes: int, split_rows: 
             size += max(file.size, split_bytes * rows // split_rows)
     if batch:
         yield Split(tuple(batch), options)
+
+
+def _is_xml(file: File) -> bool:
+    return ".xml" in file.name[-8:].lower()
+
+
+def _period_of(file: File) -> bytes:
+    """When a counter file begins, as it is written. Those of one period may each hold a part of the same row."""
+    if not _is_xml(file):
+        return b""
+    with reading(file.name):
+        found = re.search(rb"(?:(?:begin|start|end)Time=|<cbt>)\D?([\dT:-]+)", Content(file, 0, None).head)
+    return re.sub(rb"\D", b"", found[1])[:12] if found else b""
 
 
 def _settle(files: list[File], options: ReadOptions) -> ReadOptions:

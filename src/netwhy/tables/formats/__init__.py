@@ -22,6 +22,13 @@ class FormatReader(Protocol):
         """The rows of a file, or None if on a closer look it is in another format."""
 
 
+class SeriesReader(FormatReader, Protocol):
+    """The class `Reader` of a format whose files may carry on from each other. It may hold rows back."""
+
+    def rest(self) -> "list[RawTable]":
+        """The rows that it has held back."""
+
+
 class ServiceReader(Protocol):
     """The module of a service that answers `options.query`."""
 
@@ -39,6 +46,7 @@ class Format(NamedTuple):
     signature: bytes  # a pattern that the start of the file matches, once unpacked
     suffixes: str = ""  # a pattern
     is_text: bool = True  # the signature is matched in UTF-8, whatever the file's encoding
+    runs_on: bool = False  # its module has a `SeriesReader`
 
 
 class Service(NamedTuple):
@@ -58,7 +66,7 @@ _XML = rb"\s*<(?:[?!]|[\w:]+(?:\s+[\w:]+=|>\s*<|/>))"
 FORMATS = (
     Format("parquet", rb"PAR1", "parquet|parq|pq", is_text=False),
     Format("workbook", rb"PK\x03\x04|\xd0\xcf\x11\xe0", "xls[xmb]?|ods", is_text=False),
-    Format("capture", _CAPTURE, "pcap|pcapng|cap", is_text=False),
+    Format("capture", _CAPTURE, r"(?:pcap|pcapng|cap)\d*", is_text=False, runs_on=True),
     Format("sql", rb"SQLite format 3\x00", is_text=False),
     Format("zeek", rb"#separator "),
     Format("nemo", rb"#(?:PRODUCT|FF),,,", "nmf"),
@@ -80,11 +88,12 @@ SUFFIXES = "|".join(["csv|tsv|tab|psv|txt|dat|log", *(one.suffixes for one in FO
 HEAD_BYTES = 4096
 
 
-def readers_for(content: "Content") -> Iterator[FormatReader]:
-    """The readers of the formats whose signature a file has."""
+def readers_for(content: "Content", begun: dict[str, SeriesReader]) -> Iterator[FormatReader]:
+    """The readers of the formats whose signature a file has. `begun` keeps those that last from file to file."""
     for one in FORMATS:
         if re.match(one.signature, content.text[:HEAD_BYTES] if one.is_text else content.head):
-            yield cast("FormatReader", import_module(f"{__name__}.{one.module}"))
+            module = import_module(f"{__name__}.{one.module}")
+            yield begun.setdefault(one.module, module.Reader()) if one.runs_on else cast("FormatReader", module)
 
 
 def service_at(address: str, options: ReadOptions) -> ServiceReader | None:

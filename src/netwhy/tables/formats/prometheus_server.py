@@ -126,7 +126,7 @@ class _Server:
                 return start, end
 
     def metrics(self, query: str, times: range, options: ReadOptions) -> list[Metric]:
-        """The columns that a query gives, with rates in place of counters. `NAME=QUERY` names one."""
+        """A query's columns: rates for counters, and means for gauges over long steps. `NAME=QUERY` names one."""
         named = re.fullmatch(_NAMED, query)
         query = (named[2] if named else query).strip()
         found = metrics_in(self.name, self._series(query, times), column_name(query))
@@ -145,20 +145,28 @@ class _Server:
             declared = self._type_of(metric.name) if selector else None
             if is_raw and metric.is_counter(options, declared, named[1] if named else None):
                 metric = (self._rate(metric, selector, times) if selector else None) or metric.as_rate()
+            elif selector and times.step > LOOKBACK:  # or an outage between two steps would go unseen
+                mean = f"avg_over_time(SERIES[{times.step}s])"
+                metric = self._derived(metric, metric.name, selector, mean, times) or metric
             columns.append(replace(metric, name=named[1]) if named else metric)
         return columns
 
     def _rate(self, counter: Metric, selector: re.Match[str], times: range) -> Metric | None:
-        """The server has the samples' true times. Differences between steps would beat against the scrapes.
-
-        Within a sum, the rate is taken first: a series that misses a scrape would return as a jump of its whole count.
-        """
-        series = selector["series"] if selector["name"] else f'{{__name__="{counter.name}",{selector["matchers"][1:]}'
+        """The server has the samples' true times. Differences between steps would beat against the scrapes."""
         reach = max(600, 5 * times.step // 2)  # for steps that hold fewer than two samples
-        rate = f"(rate({series}[{times.step}s]) or irate({series}[{reach}s])) and {series}"
-        query = selector.string[: selector.start("series")] + rate + selector.string[selector.end("series") :]
-        rates = metrics_in(self.name, self._series(query, times), RATE.format(counter.name))
-        return replace(rates[0], counter=counter.name) if rates else None
+        rate = f"(rate(SERIES[{times.step}s]) or irate(SERIES[{reach}s]))"
+        found = self._derived(counter, RATE.format(counter.name), selector, rate, times)
+        return found and replace(found, counter=counter.name)
+
+    def _derived(self, metric: Metric, name: str, selector: re.Match[str], of: str, times: range) -> Metric | None:
+        """The query with an expression `of` each SERIES in place of the metric, wherever that has a sample.
+
+        Within a sum, it is taken first: a counter that misses a scrape would return as a jump of its whole count.
+        """
+        series = selector["series"] if selector["name"] else f'{{__name__="{metric.name}",{selector["matchers"][1:]}'
+        before, after = selector.string[: selector.start("series")], selector.string[selector.end("series") :]
+        query = f"{before}{of.replace('SERIES', series)} and {series}{after}"
+        return next(iter(metrics_in(self.name, self._series(query, times), name)), None)
 
     def _type_of(self, metric: str) -> str | None:
         """As its exporter declares it. Not every server keeps that."""

@@ -124,19 +124,19 @@ def _table(name: str, database: _Sqlite | _Server, place: int, options: ReadOpti
         )
     if isinstance(database, _Server) and database.parsed.scheme.partition("+")[0] not in (*_READ_ONLY, "postgres"):
         _require_select(name, options.queries[0])
-    query, has_range = _escaped("".join(options.queries), f" COLLATE {_AS_TIME}" * isinstance(database, _Sqlite))
-    if not has_range and not options.addresses and (options.since or options.until):
+    query, named = _escaped("".join(options.queries), f" COLLATE {_AS_TIME}" * isinstance(database, _Sqlite))
+    if not options.addresses and any(getattr(options, end) and end not in named for end in ("since", "until")):
         raise NetwhyError(
             "--since and --until fill :since and :until, so add `where time >= :since and time < :until`."
         )
-    ends = dict(zip(("since", "until"), time_range(options), strict=True)) if has_range else {}
+    ends = dict(zip(("since", "until"), time_range(options), strict=True)) if named else {}
     bounds = {end: f"{at:%Y-%m-%d %H:%M:%S}" if isinstance(database, _Sqlite) else at for end, at in ends.items()}
+    span = "".join(f" {word} {bounds[end]}" for word, end in (("from", "since"), ("to", "until")) if end in named)
     frames, cells = [], 0
     for frame in _patiently(name, _batches(name, database, query, bounds, options), database, options):
         frames.append(frame)
         if (cells := cells + frame.height * frame.width) > MAX_CELLS:
             raise NetwhyError(f"The query gives more than {MAX_CELLS:,} cells. Narrow it, or export it to Parquet.")
-    span = " from {since} to {until}".format_map(bounds) if bounds else ""
     if not frames:
         raise NetwhyError(f"The query gives no rows at {name}{span}. Check its conditions, and that data is arriving.")
     raw = from_polars(place, name, concat(frames))
@@ -157,10 +157,10 @@ def _require_select(name: str, query: str) -> None:
         )
 
 
-def _escaped(query: str, collation: str) -> tuple[str, bool]:
-    """The query with every colon escaped but those of :since and :until, and whether it has these."""
+def _escaped(query: str, collation: str) -> tuple[str, set[str]]:
+    """The query with every colon escaped but those of :since and :until, and which of these it has."""
     escaped = _TOKENS.sub(lambda token: f"({token[0]}{collation})" if token[1] else token[0].replace(":", r"\:"), query)
-    return escaped, any(token[1] for token in _TOKENS.finditer(query))
+    return escaped, {token[1] for token in _TOKENS.finditer(query) if token[1]}
 
 
 def _batches(

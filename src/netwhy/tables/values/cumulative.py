@@ -8,28 +8,33 @@ import polars as pl
 from netwhy.tables.names import words
 from netwhy.tables.values.notes import Notes
 from netwhy.tables.values.numbers import names_an_id
+from netwhy.tables.values.series import labels_among, rows_like, times_by_likeliness
 
 MIN_STEPS = 16  # for each element: traffic itself may rise for a dozen periods in a morning
+MIN_STEPS_IN_SNMP = 3  # whose counters are cumulative unless a collector has made rates of them
 MAX_RESETS = 0.05  # as a share of the steps at which the counter moves
 
 _COUNTS = re.compile(
     r"byte|octet|packet|pkt|frame|count|error|err$|retr|drop|discard|fail|succ|att$|attempt|lost|total|cum|vol|busy|traffic"
 )
 _NOT_COUNTED = re.compile(r"dist|seq|index|elapsed|uptime|km|sample|row|size|payload")
+_SNMP = re.compile(r"(?i)\bif_?(hc_?)?(in|out)_?(octets|\w*pkts|errors|discards)$")
 _TIME = "netwhy:time"
 
 
 def with_increases(columns: dict[str, pl.Series], notes: Notes) -> dict[str, pl.Series]:
     """`columns` with each cumulative counter replaced by its increase, element by element."""
-    time = next((column for column in columns.values() if column.dtype == pl.Datetime and column.count()), None)
-    time = None if time is None else notes.instants.get(time.name, time)
     numeric = [name for name, column in columns.items() if column.dtype.is_numeric()]
     asked = [name for name in numeric if notes.asked(name) == "cumulative"]
-    may_guess = time is not None and not notes.options.known_types  # an earlier reading has said which there are
+    may_guess = not notes.options.known_types  # an earlier reading has said which there are
     named = [name for name in numeric if may_guess and notes.asked(name) is None and _names_a_count(name)]
     if not asked and not named:
         return columns
-    labels = [name for name, column in columns.items() if column.dtype == pl.String or names_an_id(name)]
+    times = [name for name in times_by_likeliness(pl.DataFrame(columns)) if columns[name].count()]
+    if not times and not asked:
+        return columns
+    time = notes.instants.get(times[0], columns[times[0]]) if times else None
+    labels, named = labels_among(columns.values()), named if times else []
     frame = pl.DataFrame([columns[name] for name in dict.fromkeys(labels + asked + named)])
     frame = frame.with_columns((pl.int_range(pl.len()) if time is None else time.to_physical()).alias(_TIME))
     suspects = asked + _rising_in_some_elements(frame, labels, named)
@@ -50,13 +55,18 @@ def _names_a_count(name: str) -> bool:
     return any(map(_COUNTS.search, parts)) and not any(map(_NOT_COUNTED.search, parts)) and not names_an_id(name)
 
 
+def _fewest_steps(name: str) -> int:
+    return MIN_STEPS_IN_SNMP if _SNMP.search(name) else MIN_STEPS
+
+
 def _rising_in_some_elements(frame: pl.DataFrame, labels: list[str], names: list[str]) -> list[str]:
     """A cheap first test, on a few elements, which ordinary columns fail at once."""
-    rises = dict.fromkeys(names, 0)
+    rises, fewest = dict.fromkeys(names, 0), min(map(_fewest_steps, names), default=MIN_STEPS)
     for row in range(0, frame.height, frame.height // 5 + 1):
         if not rises:
             break
-        element = frame.select(_TIME, *rises)[_rows_like(row, frame, labels).head(200)].sort(_TIME, maintain_order=True)
+        element = frame.select(_TIME, *rises)[rows_like(row, frame, labels, fewest).head(200)]
+        element = element.sort(_TIME, maintain_order=True)
         for name in list(rises):
             steps = [later - earlier for earlier, later in pairwise(element[name].drop_nulls().to_list())]
             up = sum(step > 0 for step in steps)
@@ -64,16 +74,6 @@ def _rising_in_some_elements(frame: pl.DataFrame, labels: list[str], names: list
             if sum(step < 0 for step in steps) > up // 4:
                 del rises[name]
     return [name for name, count in rises.items() if count >= 3]
-
-
-def _rows_like(row: int, frame: pl.DataFrame, labels: list[str]) -> pl.Series:
-    """The rows that share the labels of `row`, as far as that leaves enough of them to see a course."""
-    rows = None
-    for column in frame.select(labels):
-        same = (column if rows is None else column.gather(rows)).eq_missing(column.slice(row, 1)).arg_true()
-        if len(same) >= MIN_STEPS:
-            rows = same if rows is None else rows.gather(same)
-    return pl.int_range(frame.height, eager=True) if rows is None else rows
 
 
 def _over(values: pl.Expr, key: list[str]) -> pl.Expr:
@@ -96,12 +96,13 @@ def _counters(frame: pl.DataFrame, key: list[str], names: list[str]) -> list[str
     changes = (pl.col(name).cast(pl.Float64) - pl.col(name).forward_fill().shift() for name in [_TIME, *names])
     steps = frame.select(_over(change, key) for change in changes)
     elements = steps[_TIME].null_count()
-    if (steps[_TIME] > 0).sum() < steps[_TIME].count() / 2 or steps[_TIME].count() < MIN_STEPS * elements:
+    if (steps[_TIME] > 0).sum() < steps[_TIME].count() / 2:
         return []
     return [
         name
         for name in names
-        if (rises := int((steps[name] > 0).sum())) >= max(MIN_STEPS / 2, steps[name].count() / 10)
+        if steps[_TIME].count() >= _fewest_steps(name) * elements
+        and (rises := int((steps[name] > 0).sum())) >= max(_fewest_steps(name) / 2, steps[name].count() / 10)
         and (steps[name] < 0).sum() <= MAX_RESETS * rises
         and steps[name].filter(steps[name] > 0).round_sig_figs(6).n_unique() > 2
         and (frame[name] >= 0).all()

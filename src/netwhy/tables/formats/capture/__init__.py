@@ -4,40 +4,78 @@
 direction's `stream` and its `limits`; `quic` does the same for the little that QUIC shows.
 """
 
+from dataclasses import dataclass
 from socket import AF_INET6, inet_ntop
 
+import numpy as np
 import polars as pl
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.content import Content
-from netwhy.tables.formats.capture.files import frames_in
+from netwhy.tables.formats.capture.files import CutOffError, frames_in
 from netwhy.tables.formats.capture.headers import IPV4_PREFIX, LINKS, Headers, decode
-from netwhy.tables.formats.capture.quic import quic_flows
+from netwhy.tables.formats.capture.quic import quic_flows, quic_packets
 from netwhy.tables.formats.capture.tcp import tcp_connections
 from netwhy.tables.options import ColumnRole, ReadOptions
-from netwhy.tables.raw import LINE, NoTableError, RawTable, with_file
+from netwhy.tables.raw import FILE, LINE, NoTableError, RawTable
 from netwhy.tables.table import Decision
 
 MAX_PACKETS = 100_000_000
+OUT_OF_ORDER_NS = 1_000_000  # by which a packet may be written after a later one
 _ROLES: dict[str, ColumnRole] = {"throughput_mbps": "kpi", "bytes_transferred": "condition", "client_port": "ignored"}
 _SHARES = {"sender": "sender_limited_pct", "receiver": "rwnd_limited_pct", "path": "path_limited_pct"}
 _WHOLE = ["setup_success", "bytes_transferred", "retransmits", "out_of_order", "zero_windows", "mss"]
 
 
-def read(content: Content, options: ReadOptions) -> list[RawTable]:
-    name = content.name
-    headers, count, links = _headers(content)
-    batches = [*tcp_connections(headers.tcp), *quic_flows(headers.udp, headers.flows)] if headers else []
-    unknown = ", ".join(map(str, sorted(links - LINKS.keys())))
-    why = f" (netwhy cannot read its link type {unknown})" if unknown else ""
-    if not headers or not batches:
-        raise NoTableError(name, f"is a capture of {count:,} packets without a TCP connection or QUIC flow{why}")
+@dataclass(frozen=True)
+class _File:
+    name: str
+    place: int
+    headers: Headers
+    packets: int
+    links: set[int]
+    decisions: list[Decision]
+
+    def leads_to(self, later: "_File") -> bool:
+        """Whether the other begins where this ends and has some of its flows, as after `tcpdump -C` or `-G`."""
+        ends, starts = (pl.concat([one.headers.tcp["time"], one.headers.udp["time"]]) for one in (self, later))
+        is_shared = self.headers.flows["flow"].is_in(later.headers.flows["flow"].implode()).any()
+        return bool(is_shared and (ends <= (starts + OUT_OF_ORDER_NS).min()).all())
+
+
+class Reader:
+    """Files that carry on from each other are one capture, so their rows come only once the last has been seen."""
+
+    def __init__(self) -> None:
+        self._files: list[_File] = []
+
+    def read(self, content: Content, options: ReadOptions) -> list[RawTable]:
+        file = _decoded(content)
+        ended = self.rest() if self._files and not self._files[-1].leads_to(file) else []
+        self._files.append(file)
+        _check_size(self._files[0].name, sum(one.packets for one in self._files))
+        return ended
+
+    def rest(self) -> list[RawTable]:
+        files, self._files = self._files, []
+        return [_connections(files)] if files else []
+
+
+def _connections(files: list[_File]) -> RawTable:
+    name, before = files[0].name, np.cumsum([0, *(file.packets for file in files)]).tolist()
+    headers = _joined([file.headers.numbered_after(count) for file, count in zip(files, before, strict=False)])
+    batches = [*tcp_connections(headers.tcp), *quic_flows(headers.udp, headers.flows)]
     rows = _described(pl.concat(batches, how="diagonal").join(headers.flows, on="flow").sort("number"))
     decisions = [Decision(name, "packet capture: a row for each TCP connection or QUIC flow")]
-    if (others := count - int(rows["packets"].sum())) > 0:
-        choice = f"{others:,} of {count:,} packets are of other protocols, copies, or cut before their headers end{why}"
-        decisions.append(Decision(name, choice))
-    return [RawTable(with_file(rows, content.place), decisions=decisions, settled=_meanings(rows))]
+    decisions += [Decision(file.name, "read as the next part of a rotating capture") for file in files[1:]]
+    decisions += [decision for file in files for decision in file.decisions]
+    if (others := before[-1] - int(rows["packets"].sum())) > 0:
+        choice = f"{others:,} of {before[-1]:,} packets are of other protocols, copies, or cut before their headers end"
+        decisions.append(Decision(name, choice + _unread(files[0].links)))
+    at = np.searchsorted(before, rows[LINE].to_numpy()) - 1
+    places = pl.Series(FILE, [file.place for file in files], pl.UInt32).gather(at)
+    lines = rows[LINE] - pl.Series(before, dtype=pl.UInt32).gather(at)
+    return RawTable(rows.with_columns(lines, places), decisions=decisions, settled=_meanings(rows))
 
 
 def _meanings(rows: pl.DataFrame) -> ReadOptions:
@@ -46,23 +84,45 @@ def _meanings(rows: pl.DataFrame) -> ReadOptions:
     return ReadOptions(known_types=dict.fromkeys(numbers, "number"), known_roles=_ROLES, holds_events=True)
 
 
-def _headers(content: Content) -> tuple[Headers | None, int, set[int]]:
-    """The headers of all packets, their number, and their link types."""
-    decoded, count, links = [], 0, set[int]()
+def _decoded(content: Content) -> _File:
+    decoded, count, links, decisions = [], 0, set[int](), []
     with content.open() as stream:
-        for frames in frames_in(content.name, stream):
-            decoded.append(decode(frames, count + 1))
-            links.update(pl.Series(frames.link).unique())
-            if (count := count + len(frames.start)) > MAX_PACKETS:
-                raise NetwhyError(
-                    f"{content.name} has more than {MAX_PACKETS:,} packets. Split it with `editcap -c`, or filter it."
-                )
-    if not decoded:
-        return None, 0, links
+        try:
+            for frames in frames_in(content.name, stream):
+                decoded.append(decode(frames, count + 1))
+                links.update(pl.Series(frames.link).unique())
+                _check_size(content.name, count := count + len(frames.start))
+        except CutOffError:  # as a capture is while it is being written
+            if not count:
+                raise
+            decisions = [
+                Decision(content.name, f"it ends within packet {count + 1:,}, which is left out", loses="rows")
+            ]
+    headers = _joined(decoded) if decoded else None
+    if not headers or not (len(headers.tcp) or len(quic_packets(headers.udp, headers.flows))):
+        what = f"is a capture of {count:,} packets without a TCP connection or QUIC flow"
+        raise NoTableError(content.name, what + _unread(links))
+    return _File(content.name, content.place, headers, count, links, decisions)
+
+
+def _joined(several: list[Headers]) -> Headers:
     tcp, udp, flows = (
-        pl.concat([getattr(one, name) for one in decoded], rechunk=True) for name in ("tcp", "udp", "flows")
+        pl.concat([getattr(one, name) for one in several], rechunk=True) for name in ("tcp", "udp", "flows")
     )
-    return Headers(tcp, udp, flows.unique("flow", keep="first")), count, links
+    return Headers(tcp, udp, flows.unique("flow", keep="first"))
+
+
+def _check_size(name: str, packets: int) -> None:
+    if packets > MAX_PACKETS:
+        raise NetwhyError(
+            f"The capture that starts in {name} has more than {MAX_PACKETS:,} packets. "
+            "Filter it, or give a part of it; `editcap -c` splits a file."
+        )
+
+
+def _unread(links: set[int]) -> str:
+    unknown = ", ".join(map(str, sorted(links - LINKS.keys())))
+    return f" (netwhy cannot read its link type {unknown})" if unknown else ""
 
 
 def _described(rows: pl.DataFrame) -> pl.DataFrame:

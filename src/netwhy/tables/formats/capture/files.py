@@ -26,6 +26,10 @@ class DamagedError(Exception):
     """The file departs from its format."""
 
 
+class CutOffError(NetwhyError):
+    """The file ends within a record."""
+
+
 @dataclass(frozen=True)
 class Frames:
     """Packets in a buffer, which is valid until the next ones are read."""
@@ -53,8 +57,10 @@ def frames_in(name: str, stream: IO[bytes]) -> Iterator[Frames]:
         while filled := filled + stream.readinto(view[filled:BUFFER_BYTES]):  # type: ignore[attr-defined]
             reader = reader or (_Pcapng() if view[:4] == _SECTION.to_bytes(4) else _Pcap())
             used, frames = reader.take(data, filled)
+            if not used and filled < BUFFER_BYTES:
+                raise CutOffError(f"{name} is cut off after packet {count:,}. Copy it again.")
             if not used:
-                raise DamagedError("cut off" if filled < BUFFER_BYTES else "damaged")
+                raise DamagedError("damaged")
             if frames:
                 count += len(frames.start)
                 yield frames
@@ -63,7 +69,7 @@ def frames_in(name: str, stream: IO[bytes]) -> Iterator[Frames]:
     except (DamagedError, struct.error) as error:
         how = error if isinstance(error, DamagedError) else "damaged"
         raise NetwhyError(
-            f"{name} is {how} after packet {count:,}. Copy it again once the capture has ended, "
+            f"{name} is {how} after packet {count:,}. Copy it again, "
             "or keep its whole packets with `editcap FILE whole.pcapng`."
         ) from error
 

@@ -68,6 +68,10 @@ class Headers:
     udp: pl.DataFrame
     flows: pl.DataFrame
 
+    def numbered_after(self, packets: int) -> "Headers":
+        tcp, udp = (frame.with_columns(pl.col("number") + packets) for frame in (self.tcp, self.udp))
+        return Headers(tcp, udp, self.flows)
+
 
 def decode(frames: Frames, first_number: int) -> Headers:
     """The TCP and UDP packets among the frames, numbered from `first_number`. Those in GTP-U replace their tunnel's."""

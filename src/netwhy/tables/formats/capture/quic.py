@@ -13,14 +13,18 @@ _LARGEST_ACK = 100  # bytes: a smaller datagram hardly carries data
 
 
 def quic_flows(packets: pl.DataFrame, flows: pl.DataFrame) -> list[pl.DataFrame]:
-    """Flows with a QUIC handshake, and those at port 443 whose packets have QUIC's fixed bit."""
+    return in_batches(quic_packets(packets, flows), _flows)
+
+
+def quic_packets(packets: pl.DataFrame, flows: pl.DataFrame) -> pl.DataFrame:
+    """Of flows with a QUIC handshake, and of those at port 443 whose packets have QUIC's fixed bit."""
     first, version = pl.col("first"), pl.col("version")
     is_known = version.is_in([_VERSION_1, _VERSION_2]) | (version // 256 == _DRAFTS)
     packets = packets.with_columns(is_long=(first & _LONG > 0) & is_known)
     at_443 = pl.col("flow").is_in(flows.filter(pl.col("ports").arr.contains(443))["flow"].implode())
     opened = (pl.col("is_long") & (pl.col("length") >= _SMALLEST_INITIAL)).any()
     is_quic = (opened | (at_443.first() & ((first & _FIXED > 0).mean() > 0.25))).over("flow")
-    return in_batches(packets.filter(is_quic), _flows)
+    return packets.filter(is_quic)
 
 
 def _flows(batch: pl.DataFrame) -> pl.DataFrame:
