@@ -2,6 +2,7 @@
 
 Every `python` and `pycon` block is run. Every `netwhy` command is parsed, and is also run if it ends by itself and the
 files that it reads are there. After a line `<!-- not run: the reason -->`, a block is only compiled or parsed.
+Links must lead somewhere, and every option must be mentioned.
 """
 
 import doctest
@@ -129,3 +130,31 @@ def test_the_examples_work(path, folder):
 def test_a_wrong_example_is_noticed(block, folder):
     with pytest.raises(Exception, match=r"(?i)no.such|assert"):
         run_page(block)
+
+
+def anchors(path):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", path.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
+def test_the_links_lead_somewhere(path):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", path.read_text("utf-8"))):
+        target = path.parent / file if file else path
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def options(command):
+    """The spellings of each option of a command and of those under it."""
+    yield from ({*one.opts, *one.secondary_opts} for one in command.params if isinstance(one, click.Option))
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from options(command.get_command(context, name))
+
+
+def test_every_option_is_mentioned():
+    mentioned = set(re.findall(r"--[a-z-]+", " ".join(path.read_text("utf-8") for path in PAGES)))
+    assert [spellings for spellings in options(app) if not spellings & mentioned] == []

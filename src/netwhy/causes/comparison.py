@@ -1,4 +1,4 @@
-"""What `compare` and `explain` add to findings.json. docs/compare.md describes the keys."""
+"""What `compare` and `explain` add to findings.json. docs/output.md describes the keys."""
 
 from datetime import datetime
 from typing import Literal

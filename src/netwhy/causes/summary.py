@@ -1,4 +1,4 @@
-"""findings.json as a type: all that the terminal, the page and tickets say. docs/diagnose.md describes its keys."""
+"""findings.json as a type: all that the terminal, the page and tickets say. docs/output.md describes its keys."""
 
 import msgspec
 from msgspec import Struct, structs

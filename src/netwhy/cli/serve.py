@@ -17,5 +17,5 @@ def command(data: Path, port: int, browser: bool) -> None:
     try:
         from netwhy.app.server import serve
     except ModuleNotFoundError as error:
-        raise NetwhyError(f'The app needs {error.name}. In netwhy\'s folder, run: pip install ".[app]"') from error
+        raise NetwhyError(f"The app needs {error.name}. Install netwhy with its extra `app`.") from error
     serve(data, port, browser=browser, say=click.echo)
