@@ -22,11 +22,11 @@ FEWEST_ROWS, ROWS_FITTED = 500, 30_000
 def usual_of(values: Grid, clock: Clock) -> Grid:
     """A rough baseline for a column other than the KPI: each element's median at that hour of the day."""
     known = ~np.isnan(values) & (values != 0)
-    grids = np.where(known, values, 0), known.astype(np.float32)
+    grids = np.nan_to_num(values), known.astype(np.float32)
     sums, rows = (clock.folded(grid, clock.day, clock.hour).transpose(0, 2, 1) for grid in grids)
     overall = grids[0].sum(axis=1) / np.maximum(known.sum(axis=1), 1)
     by_hour = np.where((rows > 0).sum(axis=2) >= 3, medians(sums / np.maximum(rows, 1), rows > 0), overall[:, None])
-    return np.asarray(by_hour[:, clock.slots(clock.day, clock.hour)], np.float32)
+    return clock.repeated(by_hour.astype(np.float32), clock.hour)
 
 
 def typical_of(block: Block, name: str, clock: Clock, layout: SeriesLayout) -> Grid:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from netwhy.causes.study import OBSERVED, TRIALS
 from netwhy.columns import Kpi
 from netwhy.columns.kpi import Scale
-from netwhy.methods.counters.clock import Clock, Grid, medians, running_sums
+from netwhy.methods.counters.clock import Clock, Grid, arcsinh, medians, running_sums
 from netwhy.methods.counters.model import CountModel, Noise
 from netwhy.methods.counters.panel import Block
 from netwhy.stats.robust import median, quantiles, spread
@@ -191,7 +191,7 @@ class Deviations:
         own = _step_sds(residual, full, trusted, noise.step_sd)
         step_sd = own if step_sd is None else np.where(np.isnan(step_sd), own, np.maximum(step_sd, 0.8 * own))
         classes = np.searchsorted(noise.bounds, _noisiness(step_sd, mean, counts))
-        spread_ = step_sd[:, None] * np.array(noise.by_hour, np.float32)[classes][:, clock.slots(clock.day, clock.hour)]
+        spread_ = step_sd[:, None] * clock.repeated(np.array(noise.by_hour, np.float32), clock.hour)[classes]
         z = residual / spread_
         span_factor = np.sqrt(_mean(full, counts.known, 1))
         if clock.length >= 24:
@@ -217,7 +217,7 @@ class Deviations:
 
 def softened(z: Grid) -> Grid:
     """Deviations as they are up to about 3, and growing only slowly beyond: a glitch cannot carry a mean."""
-    return np.asarray(3 * np.arcsinh(z / 3))
+    return np.asarray(3 * arcsinh(z / 3))
 
 
 def spans_tried(length: int) -> list[int]:
@@ -323,7 +323,11 @@ def _span_sd(noise: Noise, classes: Grid, spans: Grid) -> Grid:
 
 def _steps_between_spans(z: Grid, trusted: Grid, span: int) -> Grid:
     """Each element's spread over a span, from the steps between spans; a fault makes only two large ones."""
-    sums, rows = (np.diff(running_sums(grid)[:, ::span], axis=1) for grid in (z * trusted, trusted))
+    whole = z.shape[1] // span
+    sums, rows = (
+        grid[:, : whole * span].reshape(len(z), whole, span) @ np.ones(span, np.float32)
+        for grid in (z * trusted, trusted)
+    )
     known = (rows[:, 1:] >= 0.7 * span) & (rows[:, :-1] >= 0.7 * span)
     sizes = np.abs(np.diff(sums / np.maximum(rows, 1), axis=1))
     for _ in range(3):

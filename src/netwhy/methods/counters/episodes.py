@@ -69,7 +69,9 @@ class StretchTest:
     @cached_property
     def _sums(self) -> list[Grid]:
         known = self.deviations.counts.known
-        return [running_sums(grid) for grid in (self.z, known, self.z * self.trusted, known & self.trusted)]
+        whole = np.int16 if known.shape[1] < 2**15 else np.int32
+        sums = [running_sums(grid) for grid in (self.z, self.z * self.trusted)]
+        return [sums[0], running_sums(known, whole), sums[1], running_sums(known & self.trusted, whole)]
 
     def between(self, rows: Grid, starts: Grid, ends: Grid) -> tuple[Grid, Grid]:
         """How much worse the stretches are, and the spread of that by chance; infinite for one without rows."""
@@ -217,7 +219,7 @@ def _before(grid: Grid) -> Grid:
 
 def _surprise(z: Grid, variance: Grid | float = 1) -> Grid:
     """The negative log-density of Student's t with five degrees of freedom, less its constant."""
-    return np.asarray(3 * np.log1p(np.square(z) / (5 * variance)) + 0.5 * np.log(variance, dtype=np.float32))
+    return np.asarray(3 * np.log(1 + np.square(z) / (5 * variance)) + 0.5 * np.log(variance, dtype=np.float32))
 
 
 def between_jumps(test: StretchTest, clock: Clock) -> Grid:

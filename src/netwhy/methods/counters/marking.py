@@ -15,7 +15,6 @@ from netwhy.causes.study import (
     CAUSE,
     EXPECTED,
     OBSERVED,
-    ROW,
     SCORE,
     SKIPPED,
     WEIGHT,
@@ -25,7 +24,7 @@ from netwhy.causes.study import (
     Study,
 )
 from netwhy.causes.terms import rule_selects
-from netwhy.methods.counters.clock import Clock, Grid, running_sums
+from netwhy.methods.counters.clock import Clock, Grid, arcsinh, running_sums
 from netwhy.methods.counters.conditions import usual_of
 from netwhy.methods.counters.count_model import ASLEEP, Deviations, kpi_value, softened
 from netwhy.methods.counters.detection import Network
@@ -82,20 +81,23 @@ def judgement_of(
     listed, notes = _costliest(faults, expected, network)
     kept = sorted(listed, key=lambda fault: (fault.spans.is_empty(), fault.kind == "chronic", fault.periods))
     spans = _numbered(kept)
-    marked = expected.map(partial(_mark, network=network, faults=kept, spans=spans, collected=collected))
-    tables = panel.back(study, marked, lambda own: own.grids)
+    marked = expected.spend(partial(_mark, network=network, faults=kept, spans=spans, collected=collected))
     by_evidence = [(place, fault) for place, fault in enumerate(kept) if not panel.can_select(fault.terms)]
     sums = marked.total(lambda own: own.sums)
+    views = views_of(panel, kept, marked.gather(lambda own: own.glance))
+    tables = panel.back(study, marked, lambda own: own.grids)
+    silent = [place for place, fault in enumerate(kept) if fault.silent]
+    skipped = tables.map(lambda pair: _skipped(pair[1], silent))
     leads = [_lead(fault, own, network) for fault, own in zip(kept, sums, strict=True)]
     return Judgement(
-        tables.map(partial(_judged, by_evidence=by_evidence)),
+        tables.spend(lambda pair: _judged(pair[0], by_evidence)),
         leads,
         notes=notes,
-        detail=views_of(panel, kept, marked.gather(lambda own: own.glance)),
+        detail=views,
         element=panel.layout.element,
         of_demand=panel.layout.demand,
         counts=study.counts,
-        skipped=tables.map(partial(_skipped, silent=[place for place, fault in enumerate(kept) if fault.silent])),
+        skipped=skipped,
     )
 
 
@@ -181,8 +183,8 @@ def _own_score(deviations: Deviations, network: Network) -> Grid:
     for reach in (2, 8, 32):
         starts, ends = np.maximum(periods - reach, 0), np.minimum(periods + reach + 1, z.shape[1])
         chance = deviations.span_sd(network.noise, everyone, np.array(2 * reach + 1))[:, None]
-        around += (sums[:, starts] - sums[:, ends]) / (ends - starts).astype(np.float32) / chance
-    return np.asarray(np.arcsinh(around / 4) + np.arcsinh(-deviations.z / 2))
+        around += (sums.take(starts, axis=1) - sums.take(ends, axis=1)) / (ends - starts).astype(np.float32) / chance
+    return np.asarray(arcsinh(around / 4) + arcsinh(-deviations.z / 2))
 
 
 def _lead(fault: Fault, sums: Grid, network: Network) -> Lead:
@@ -223,16 +225,13 @@ def _lost(expected: Grid, network: Network) -> Grid:
     return np.asarray(np.maximum(0, 2 * expected - count_model.ceiling))
 
 
-def _with_results(frame: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
-    results = results.with_columns(pl.when(pl.col(name) >= 0).then(name).cast(pl.Int32) for name in (CAUSE, BASELINE))
-    results = results.with_columns(pl.col(EXPECTED).cast(pl.Float64))
-    if len(frame) == len(results) and (results := results.sort(ROW))[ROW].equals(frame[ROW]):
-        return frame.hstack(results.drop(ROW))
-    return frame.join(results, on=ROW, how="left", maintain_order="left")
+def _typed(frame: pl.DataFrame) -> pl.DataFrame:
+    places = (pl.when(pl.col(name) >= 0).then(name) for name in (CAUSE, BASELINE))
+    return frame.with_columns(places).cast({CAUSE: pl.Int32, EXPECTED: pl.Float64})
 
 
-def _judged(tables: tuple[pl.DataFrame, ...], by_evidence: Sequence[tuple[int, Fault]]) -> pl.DataFrame:
-    frame = _with_results(tables[0], tables[2])
+def _judged(frame: pl.DataFrame, by_evidence: Sequence[tuple[int, Fault]]) -> pl.DataFrame:
+    frame = _typed(frame)
     for place, fault in by_evidence:
         hit = pl.col(CAUSE).is_null() & rule_selects(fault.terms)
         frame = frame.with_columns(
@@ -247,9 +246,9 @@ def _judged(tables: tuple[pl.DataFrame, ...], by_evidence: Sequence[tuple[int, F
     return frame.with_columns(pl.max_horizontal(WEIGHT, usual)).drop(_USUAL_WEIGHT)
 
 
-def _skipped(tables: tuple[pl.DataFrame, ...], silent: Sequence[int]) -> pl.DataFrame:
+def _skipped(frame: pl.DataFrame, silent: Sequence[int]) -> pl.DataFrame:
     """Rows without a value, which a silent fault accounts for."""
-    frame = _with_results(tables[1], tables[2])
+    frame = _typed(frame)
     held = pl.col(CAUSE).is_in(silent) & pl.col(ANOMALY) & pl.col(SKIPPED).is_not_null()
     return frame.with_columns(pl.when(held).then(name) for name in (CAUSE, SCORE)).drop(_USUAL_WEIGHT, strict=False)
 

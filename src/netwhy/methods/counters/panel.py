@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -33,6 +34,7 @@ NAME = "netwhy:name"
 NO_ROW, VALUELESS, SET_ASIDE, JUDGED = range(4)  # what an element has for a period
 BLOCK_ROWS = 200_000
 _KEY, _PERIOD, _STATE = "netwhy:key", "netwhy:period", "netwhy:state"
+_PART, _POSITION = "netwhy:part", "netwhy:position"  # where a row stands: a part's used rows, then its skipped ones
 _ATTRIBUTES = "netwhy:attributes"  # a hash of them
 
 
@@ -66,9 +68,10 @@ class Block:
 @dataclass(frozen=True)
 class _Regrouped:
     block: Block
-    rows: Grid  # ROW of each of the table's rows that it holds
+    positions: Grid  # of the table's rows that it holds, part after part
+    ends: Grid  # of each part's among them
     places: Grid  # where each lies in the flattened grids
-    changes: Grid  # ROW of each element's first row, and of those in which its attributes change
+    changes: pl.DataFrame  # _PART and _POSITION of each element's first row, and of those that change its attributes
 
 
 def spans_of(elements: Grid, starts: Grid | int, ends: Grid | int) -> pl.DataFrame:
@@ -94,7 +97,7 @@ class Panel:
         cut = partial(_cut, layout=layout, clock=self.clock, measured=measured, count=count)
         regrouped = study.parts.beside(study.skipped).regroup(cut, count).numbered()
         filled = regrouped.map(partial(_fill, length=self.clock.length, absent=absent, count=count))
-        self.states = _states(study, layout, self.clock, np.concatenate(filled.gather(lambda own: own.changes)), also)
+        self.states = _states(study, layout, self.clock, pl.concat(filled.gather(lambda own: own.changes)), also)
         self.latest = self.states.filter(pl.col(END) == self.clock.length)
         self.changed = stacked([self.states.filter(pl.col(START) >= max(1, self.clock.length // 10))])
         self.size = len(self.latest)
@@ -132,12 +135,11 @@ class Panel:
     def back(
         self, study: Study, results: Parts[T], grids: Callable[[T], Mapping[str, Grid]]
     ) -> Parts[tuple[pl.DataFrame, ...]]:
-        """Each of the study's parts, its skipped rows, and the values in the `grids` of all those rows, by ROW."""
+        """Each of the study's parts and its skipped rows, with their values in the `grids`. The results are spent."""
         tables = study.parts.beside(study.skipped)
-        lasts = tables.gather(lambda pair: max(int(frame[ROW].to_numpy().max(initial=0)) for frame in pair))
-        cut = partial(_by_part, grids=grids, lasts=np.maximum.accumulate(np.array(lasts, np.uint64)))
-        pieces = self._regrouped.beside(results).regroup(cut, len(lasts))  # type: ignore[arg-type]
-        return tables.beside(pieces).map(lambda both: (*both[0], pl.concat(both[1])))
+        values = self._regrouped.beside(results.spend(grids))  # type: ignore[arg-type]
+        pieces = values.regroup(_by_part, len(tables.gather(len)))  # type: ignore[arg-type]
+        return tables.beside(pieces).map(_with_values)
 
 
 def placed(study: Study, layout: SeriesLayout) -> Study:
@@ -185,7 +187,7 @@ def _cut(
     frames: tuple[pl.DataFrame, ...], layout: SeriesLayout, clock: Clock, measured: Sequence[str], count: int
 ) -> list[pl.DataFrame]:
     used, skipped = frames
-    place = [pl.col(ROW), _key(layout), clock.index().alias(_PERIOD)]
+    place = [_key(layout), clock.index().alias(_PERIOD)]
     attributes = pl.struct(layout.attributes).hash() % 2**32 if layout.attributes else pl.lit(0)
     judged = used.select(
         *place,
@@ -194,36 +196,50 @@ def _cut(
         *(pl.col(name).cast(pl.Float32, strict=False) for name in measured),
     )
     state = pl.when(pl.col(SKIP_CODE) == NO_VALUE).then(VALUELESS).otherwise(SET_ASIDE)
-    others = skipped.filter(name_of(layout).is_not_null()).select(*place, state.cast(pl.UInt8).alias(_STATE))
-    rows = pl.concat([others.filter(pl.col(_PERIOD).is_between(0, clock.length - 1)), judged], how="diagonal")
-    pieces = rows.with_columns(block=pl.col(_KEY) % count).partition_by("block", as_dict=True, include_key=False)
-    return [pieces.get((block,), rows.clear()) for block in range(count)]
+    others = skipped.select(*place, state.cast(pl.UInt8).alias(_STATE))
+    rows = pl.concat([judged, others], how="diagonal").with_row_index(_POSITION)
+    # A row outside the periods goes to a further block, which is dropped.
+    in_time = pl.col(_PERIOD).is_between(0, clock.length - 1)
+    blocks = rows.select(pl.when(in_time).then(pl.col(_KEY) % count).otherwise(count)).to_series().shrink_dtype()
+    rows = rows[np.argsort(blocks.to_numpy(), kind="stable")]
+    return _divided(rows, np.bincount(blocks.to_numpy(), minlength=count + 1).cumsum()[:-1])
+
+
+def _divided(rows: pl.DataFrame, ends: Grid) -> list[pl.DataFrame]:
+    return [rows.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
 
 
 def _fill(numbered: tuple[int, tuple[pl.DataFrame, ...]], length: int, absent: Grid, count: int) -> _Regrouped:
-    place, rows = numbered[0], pl.concat(numbered[1])
-    measured = rows.filter(pl.col(_STATE) == JUDGED)[_KEY].unique().to_numpy()
-    keys = np.union1d(measured, absent[absent % np.uint64(count) == place])
-    rows = rows.filter(pl.col(_KEY).is_in(pl.Series(keys).implode())).sort(_STATE, maintain_order=True)
-    places = (np.searchsorted(keys, rows[_KEY].to_numpy()) * length + rows[_PERIOD].to_numpy()).astype(np.int32)
+    place, pieces = numbered
+    rows, ends = pl.concat(pieces, rechunk=True), np.cumsum([len(piece) for piece in pieces])
+    valued = rows[_KEY].filter(rows[_STATE] == JUDGED).unique().to_numpy()
+    keys = np.union1d(valued, absent[absent % np.uint64(count) == place])
+    row = rows[_KEY].replace_strict(keys, np.arange(len(keys)), default=-1, return_dtype=pl.Int32).to_numpy()
+    places, states = row * length + rows[_PERIOD].to_numpy(), rows[_STATE].to_numpy()
+    if len(strangers := np.flatnonzero(row < 0)):  # they are skipped rows of elements that have no other
+        rows, ends = rows.filter(row >= 0), ends - np.searchsorted(strangers, ends)
+        places, states = places[row >= 0], states[row >= 0]
 
-    def grid(name: str, empty: np.generic) -> Grid:
-        filled = np.full(len(keys) * length, empty)
-        filled[places] = rows[name].to_numpy() if name != _ATTRIBUTES else rows[name].fill_null(0).to_numpy()
-        return filled.reshape(len(keys), length)
+    # Where rows share a place, the one with the best state stands for them.
+    source = np.full(len(keys) * length, len(rows))
+    for some in (np.flatnonzero(states == one) for one in (VALUELESS, SET_ASIDE, JUDGED)):
+        source[places[some]] = some
 
-    state = grid(_STATE, np.uint8(NO_ROW))
-    own = (ROW, _KEY, _PERIOD, _STATE, _ATTRIBUTES)
-    values = {name: grid(name, np.float32(np.nan)) for name in rows.columns if name not in own}
-    measured_rows = (rows[_STATE] == JUDGED).to_numpy()
-    if np.count_nonzero(state == JUDGED) < np.count_nonzero(measured_rows):
-        shared = measured_rows & (np.bincount(places[measured_rows], minlength=state.size)[places] > 1)
+    def grid(values: pl.Series, empty: np.generic) -> Grid:
+        return np.append(values.to_numpy(), empty).take(source).reshape(len(keys), length)
+
+    state, own = grid(rows[_STATE], np.uint8(NO_ROW)), (_POSITION, _KEY, _PERIOD, _STATE, _ATTRIBUTES)
+    values = {name: grid(rows[name], np.float32(np.nan)) for name in rows.columns if name not in own}
+    judged, measured = np.flatnonzero(state == JUDGED), states == JUDGED
+    if len(judged) < np.count_nonzero(measured):
+        shared = measured & (np.bincount(places[measured], minlength=state.size)[places] > 1)
         _average_into(values, rows.filter(shared).with_columns(pl.Series(_PERIOD, places[shared])))
-    judged = np.flatnonzero(state == JUDGED)
-    differs = np.ones(len(judged), bool)
-    differs[1:] = (np.diff(judged // length) != 0) | (np.diff(grid(_ATTRIBUTES, np.uint32(0)).ravel()[judged]) != 0)
-    changes = grid(ROW, np.uint64(0)).ravel()[judged[differs]]
-    return _Regrouped(Block(np.zeros(0), keys, state, values), rows[ROW].to_numpy(), places, changes)
+    in_order, differs = source[judged], np.ones(len(judged), bool)
+    differs[1:] = np.diff(rows[_ATTRIBUTES].fill_null(0).to_numpy()[in_order]) != 0
+    differs[np.searchsorted(judged, length * np.flatnonzero((state == JUDGED).any(axis=1)))] = True
+    positions, firsts = rows[_POSITION].to_numpy(), in_order[differs]
+    changes = pl.DataFrame({_PART: np.searchsorted(ends, firsts, side="right"), _POSITION: positions[firsts]})
+    return _Regrouped(Block(np.zeros(0), keys, state, values), positions, ends, places, changes)
 
 
 def _average_into(values: Mapping[str, Grid], rows: pl.DataFrame) -> None:
@@ -236,12 +252,16 @@ def _average_into(values: Mapping[str, Grid], rows: pl.DataFrame) -> None:
         grid.ravel()[averaged[_PERIOD].to_numpy()] = averaged[name].to_numpy()
 
 
-def _states(study: Study, layout: SeriesLayout, clock: Clock, changes: Grid, also: pl.DataFrame | None) -> pl.DataFrame:
-    described, wanted = [*layout.element, *layout.attributes], pl.Series(changes).implode()
-    named = [_key(layout), name_of(layout), pl.col(described)]
-    found = study.parts.gather(
-        lambda frame: frame.filter(pl.col(ROW).is_in(wanted)).select(*named, clock.index().alias(START))
-    )
+def _states(
+    study: Study, layout: SeriesLayout, clock: Clock, changes: pl.DataFrame, also: pl.DataFrame | None
+) -> pl.DataFrame:
+    named = [_key(layout), name_of(layout), pl.col(*layout.element, *layout.attributes)]
+
+    def changed(numbered: tuple[int, pl.DataFrame]) -> pl.DataFrame:
+        place, frame = numbered
+        return frame[changes.filter(pl.col(_PART) == place)[_POSITION]].select(*named, clock.index().alias(START))
+
+    found = study.parts.numbered().gather(changed)
     states = pl.concat(found)
     if also is not None:
         absent = also.select(*named, pl.lit(0, pl.Int32).alias(START)).join(states, on=_KEY, how="anti")
@@ -259,10 +279,17 @@ def _numbered(own: _Regrouped, numbers: pl.DataFrame) -> _Regrouped:
     return replace(own, block=replace(own.block, elements=elements))
 
 
-def _by_part(pair: tuple[_Regrouped, T], grids: Callable[[T], Mapping[str, Grid]], lasts: Grid) -> list[pl.DataFrame]:
-    own, result = pair
-    order = np.argsort(own.rows, kind="stable")
-    values = {name: grid.ravel()[own.places[order]] for name, grid in grids(result).items()}
-    rows = pl.DataFrame({ROW: own.rows[order], **values})
-    ends = np.searchsorted(own.rows[order], lasts, side="right")
-    return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+def _by_part(pair: tuple[_Regrouped, Mapping[str, Grid]]) -> list[pl.DataFrame]:
+    own, grids = pair
+    values = {name: grid.take(own.places) for name, grid in grids.items()}
+    return _divided(pl.DataFrame({_POSITION: own.positions, **values}), own.ends)
+
+
+def _with_values(both: tuple[tuple[pl.DataFrame, ...], ...]) -> tuple[pl.DataFrame, ...]:
+    """A skipped row that is in no block gets gaps."""
+    (used, skipped), pieces = both
+    values = pl.concat(pieces, rechunk=True)
+    source = np.full(len(used) + len(skipped), -1, np.int32)
+    source[values.drop_in_place(_POSITION).to_numpy()] = np.arange(len(values))
+    others = pl.Series(source[len(used) :]).replace(-1, None)
+    return used.hstack(values[source[: len(used)]]), skipped.hstack(values.select(pl.all().gather(others)))

@@ -71,7 +71,8 @@ def _placed(column: Column, periods: PeriodSample, told: Overrides) -> Column:
         return replace(column, role="scope", kind="category", reason="it names the element", guessed=False, valid=None)
     if column.role == "kpi" or name in told.given("scope", "condition"):
         return column
-    if column.role != "ignored" and not column.quantity and not periods.differs_between_elements(name):
+    unknown = column.quantity in (None, "serial")  # such as the name of each day's file
+    if column.role != "ignored" and unknown and not periods.differs_between_elements(name):
         restates_time = column.kind == "category" or values.n_unique() > 1
         reason = "it is the same for all elements at once"
         return replace(column, role="ignored", reason=reason, guessed=False) if restates_time else column

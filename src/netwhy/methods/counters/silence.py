@@ -79,8 +79,10 @@ def never_measured(study: Study, layout: SeriesLayout) -> pl.DataFrame:
     found = pl.concat(study.skipped.gather(first_rows)).unique(NAME, keep="first").sort(NAME)
     if found.is_empty():
         return found
-    measured = study.parts.gather(lambda frame: frame.select(layout.element).unique().select(name))
-    return found.join(pl.concat(measured), on=NAME, how="anti")
+    keys = list(layout.element)
+    wanted = found.select(keys)
+    measured = study.parts.gather(lambda frame: frame.select(keys).join(wanted, keys, "semi").unique())
+    return found.join(pl.concat(measured), keys, "anti", maintain_order="left")
 
 
 def hours_off(block: Block, clock: Clock) -> Grid:

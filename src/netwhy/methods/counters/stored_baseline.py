@@ -122,7 +122,7 @@ class _Past:
         """The network as it moved in the fresh periods, going by the elements that no known cause holds."""
         model, clock = self.model, panel.clock
         usual = np.array(model.usual_movement, np.float32)
-        movement, counts = usual[:, clock.slots(usual.shape[1])], Counts.of(sample, model.count_model)
+        movement, counts = clock.repeated(usual), Counts.of(sample, model.count_model)
         trusted = trusted & counts.known & ~np.isnan(self.levels[sample.elements, None])
         falls = []
         if trusted.any(axis=1).sum() >= FEWEST_FOR_A_NETWORK:
@@ -153,7 +153,7 @@ class _Past:
 
     def _own(self, block: Block, clock: Clock) -> Grid:
         rhythms, layout = self.rhythms[block.elements], self.model.layout
-        own = rhythms[:, clock.slots(rhythms.shape[1] * clock.hour, clock.hour)]
+        own = clock.repeated(rhythms, clock.hour)
         own += self.levels[block.elements, None]
         if not self.model.condition_effects or not all(name in block.values for name in layout.conditions):
             return np.asarray(own)

@@ -113,7 +113,7 @@ def usual_where_unseen(movement: Grid, healthy: Grid, usual: Grid, clock: Clock)
         return movement
     factors = usual_movement(movement, clock, seen)[1:]
     network = usual + median((movement[0] - usual)[seen])
-    return np.where(seen, movement, np.vstack([network, factors[:, clock.slots(factors.shape[1])]])).astype(np.float32)
+    return np.where(seen, movement, np.vstack([network, clock.repeated(factors)])).astype(np.float32)
 
 
 def _is_beyond_chance(seen: Grid, expected: Grid, clock: Clock, count_model: CountModel) -> bool:
