@@ -3,6 +3,9 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -10,7 +13,7 @@ import pytest
 import netwhy
 from netwhy import NetwhyError
 from netwhy.cluster.connecting import spread
-from netwhy.demo import drive_test
+from netwhy.demo import cell_counters, drive_test
 from netwhy.demo.town import KPI as TOWN_KPI
 from netwhy.demo.town import town_drive
 
@@ -59,6 +62,39 @@ def test_a_cluster_finds_what_one_machine_finds(client, days, settings):
     alone, together = (netwhy.diagnose(days, cluster=cluster, **settings) for cluster in (None, client))
     assert causes(together) == causes(alone) != []
     assert together.rows.drop("score", "expected", "file").equals(alone.rows.drop("score", "expected", "file"))
+
+
+def test_counters_are_diagnosed_and_checked_as_on_one_machine(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("netwhy.pipeline.load.PART_ROWS", 7000)
+    monkeypatch.setattr("netwhy.methods.counters.panel.BLOCK_ROWS", 9000)
+    simulated, late = cell_counters(), pl.col("time") >= datetime(2026, 4, 1)
+    joins = [tmp_path / "sites.csv", tmp_path / "changes.csv"]
+    simulated.sites.write_csv(joins[0])
+    simulated.changes.write_csv(joins[1])
+    for name, wanted in ("weeks", ~late), ("days", late):
+        simulated.counters.filter(wanted).drop("fault").write_parquet(tmp_path / f"{name}.parquet")
+
+    def both(cluster):
+        result = netwhy.diagnose(tmp_path / "weeks.parquet", ["throughput", "drop_rate"], join=joins, cluster=cluster)
+        return result, netwhy.check(result.model, tmp_path / "days.parquet", cluster=cluster)
+
+    for alone, together in zip(both(None), both(client), strict=True):
+        assert causes(together) == causes(alone)
+        assert {"stopped reporting", "lasting change", "chronic"} <= {cause.kind for cause in together.causes}
+        assert [cause.status for cause in together.causes] == [cause.status for cause in alone.causes]
+        assert together.rows.equals(alone.rows)
+        assert str(together) == str(alone)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system sets no affinity")
+def test_a_local_cluster_has_a_worker_for_each_core_that_may_be_used():
+    script = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        "from netwhy.cluster.connecting import connect\n"
+        "print(list(connect('local').nthreads().values()))"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, env=environment).strip() == "[1]"
 
 
 def test_workers_write_the_rows_as_parquet(client, days, tmp_path):
