@@ -29,6 +29,7 @@ def worst_offenders(findings: Findings) -> Offenders | None:
     bar = pl.col(EXPECTED) if by_own_past else target
     short = None if bar is None else kpi.sign * (bar - pl.col(OBSERVED)) * pl.col(ANOMALY)
     sums = pl.concat(findings.rows.gather(partial(_sums, keys=keys, short=short)))
+    sums = sums.group_by(*keys, CAUSE).sum().select(_named(keys), pl.exclude(keys))
     sums = sums.group_by(_NAME, CAUSE).sum().drop_nulls(_NAME)
     if sums.is_empty():
         return None
@@ -73,7 +74,7 @@ def _sums(frame: pl.DataFrame, keys: Sequence[str], short: pl.Expr | None) -> pl
     weight = weight_of(frame)
     terms = {"weight": weight} | {name: weight * value for name, value in each.items()}
     sums = frame.select(*keys, CAUSE, **terms).group_by(*keys, CAUSE)
-    return sums.agg(pl.len().cast(pl.Int64).alias("rows"), pl.sum(*terms)).select(_named(keys), CAUSE, "rows", *terms)
+    return sums.agg(pl.len().cast(pl.Int64).alias("rows"), pl.sum(*terms))
 
 
 def _named(keys: Sequence[str]) -> pl.Expr:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec import structs
 
@@ -56,7 +57,7 @@ def _judged(frame: pl.DataFrame, causes: Sequence[Cause], kpi: str | None) -> pl
         for cause in causes
         if cause.shared_rows
     ]
-    nothing = pl.lit(None, pl.String)
+    listed = pl.concat_str(others, separator=" ", ignore_nulls=True).replace("", None) if others else pl.lit(None)
     return frame.select(
         ROW,
         pl.col(FILE).alias("file"),
@@ -67,23 +68,31 @@ def _judged(frame: pl.DataFrame, causes: Sequence[Cause], kpi: str | None) -> pl
         pl.col(SCORE).cast(pl.Float32).alias("score"),
         pl.col(ANOMALY).cast(pl.Int8).alias("anomaly"),
         pl.col(CAUSE).alias("cause"),
-        other_causes=pl.concat_str(others, separator=" ", ignore_nulls=True).replace("", None) if others else nothing,
-        skipped=nothing,
+        other_causes=listed.cast(pl.Categorical),
+        skipped=pl.lit(None, pl.Categorical),
     )
 
 
 def _skipped(frame: pl.DataFrame) -> pl.DataFrame:
     names = {FILE: "file", LINE: "line", OBSERVED: "observed", SKIPPED: "skipped", CAUSE: "cause", SCORE: "score"}
     abnormal = pl.col(CAUSE).is_not_null()  # a gap that a cause holds is the fault
-    return frame.select(ROW, *names, anomaly=abnormal.cast(pl.Int8)).rename(names)
+    return frame.select(ROW, *names, anomaly=abnormal.cast(pl.Int8)).cast({SKIPPED: pl.Categorical}).rename(names)
 
 
 def _in_order(pieces: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
+    """Where several pieces have a row, the first cause counts, or else the anomaly or the highest score."""
     rows = pl.concat(pieces, how="diagonal")
-    if len(rows) > len(pieces[0]):
-        rows = rows.sort(ROW, "cause", -pl.col("anomaly"), -pl.col("score"), "skipped", nulls_last=True)
-        rows = rows.filter(pl.col(ROW).is_first_distinct())
-    return rows
+    if len(rows) == len(pieces[0]):
+        return rows
+    if len(pieces) == 2:  # one section's used and skipped rows: two runs, which this merges
+        return rows[np.argsort(rows[ROW].to_numpy(), kind="stable")]
+    rows = rows.sort(ROW, "cause", -pl.col("anomaly"), -pl.col("score"), "skipped", nulls_last=True)
+    return rows.filter(pl.col(ROW).is_first_distinct())
+
+
+def with_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """As users get them. Until then these columns are categories, since text takes 16 bytes even for a gap."""
+    return rows.cast({"other_causes": pl.String, "skipped": pl.String})
 
 
 def carried_name(column: str) -> str:

@@ -17,7 +17,7 @@ from netwhy.columns import Column
 from netwhy.files import write_text
 from netwhy.parts import Parts
 from netwhy.pipeline.model import Model
-from netwhy.pipeline.outputs import row_results, summarise
+from netwhy.pipeline.outputs import row_results, summarise, with_text
 from netwhy.pipeline.save import Writer, save_together, write_partitioned
 from netwhy.pipeline.stored import as_json
 from netwhy.report.terminal import summary_text
@@ -50,11 +50,13 @@ class Diagnosis:
     @cached_property
     def rows(self) -> pl.DataFrame:
         """What rows.csv holds: a row for every data row of the input, in order."""
-        return pl.concat(self._row_parts)
+        return with_text(pl.concat(self._row_parts))
 
     def section_rows(self, section: int) -> pl.DataFrame:
         """Like `rows`, for one of `summary.sections`, counted from 0: a row may have a cause in each of its KPIs."""
-        return self.rows if len(self.findings) == 1 else pl.concat(row_results([self.findings[section]], self.carried))
+        if len(self.findings) == 1:
+            return self.rows
+        return with_text(pl.concat(row_results([self.findings[section]], self.carried)))
 
     def judged_rows(self, section: int) -> pl.DataFrame:
         """A section's rows in the form that `report.explain` takes, which may change from release to release."""

@@ -123,7 +123,10 @@ def _to_store(rows: Parts[pl.DataFrame], url: str) -> None:
 
 def _write_part(numbered: tuple[int, pl.DataFrame], folder: str) -> None:
     place, frame = numbered
-    name, plain = f"{folder}/rows-{place:05}.parquet", frame.with_columns(pl.col("file").cast(pl.String))
+    name, plain = (
+        f"{folder}/rows-{place:05}.parquet",
+        frame.with_columns(pl.col("file", "other_causes", "skipped").cast(pl.String)),
+    )
     if "://" in name:
         import fsspec
 
