@@ -42,8 +42,8 @@ class KpiRegression:
     """How each of some columns follows the KPI on normal rows: a straight line, with both on a logarithmic scale."""
 
     def __init__(self, columns: Sequence[Column], values: Floats, kpi: Floats) -> None:
-        """`values` has a row for each column, and may have gaps."""
-        self._units, self._kpi_unit = _units(values), _units(kpi[None])
+        """`values` has a row for each column, and may have gaps. `kpi` has one row for all of them, or for each."""
+        self._units, self._kpi_unit = _units(values), _units(np.atleast_2d(kpi))
         logs, known = np.arcsinh(values / self._units), ~np.isnan(values)
         counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
         kpi_logs = np.where(known, np.arcsinh(kpi / self._kpi_unit), np.nan)
@@ -73,7 +73,7 @@ class NormalRows:
     def __init__(self, sample: pl.DataFrame, columns: Sequence[Column], among: pl.Expr | None = None) -> None:
         most = max(1000, CELLS_COMPARED // (len(columns) + 1))
         normal = subsample(sample, most, among)
-        self.normal = normal.sort(EXPECTED, DRAW)
+        self.normal = normal[np.lexsort((normal[DRAW].to_numpy(), numbers(normal[EXPECTED])))]
         self.measured = [column for column in columns if column.kind == "number"]
         self.labelled = [column for column in columns if column.kind == "category"]
         self.values = self._matrix(self.normal)
@@ -124,7 +124,7 @@ class NormalRows:
         few_values = (np.diff(ours, axis=1) > 0).sum(axis=1) <= 2
         clear &= ~(few_values & (theirs[:, _MIDDLE] == 0) & (ours[:, _MIDDLE] % 1 > 0))  # 0.1 for 0: the last digit
         clear &= ~np.fromiter(map(_is_better, self.measured, delta), bool)
-        clear |= np.isin([column.name for column in self.measured], first) & ~np.isnan(ours + theirs)[:, 0]
+        clear |= np.array([column.name in first for column in self.measured], bool) & ~np.isnan(ours + theirs)[:, 0]
         return [
             self._difference(int(place), ours[place], theirs[place], float(delta[place]), float(residuals[place]))
             for place in np.flatnonzero(clear)

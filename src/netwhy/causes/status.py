@@ -121,9 +121,9 @@ def prevalence(findings: Findings, cause: Cause) -> float:
     """The share of the rows in its place and period, other causes' apart, that show it."""
     reach, own = RuleParts.of(cause.terms, findings.columns), pl.col(CAUSE).eq_missing(cause.id)
     within = reach.comparable() & rule_selects([reach.period] if reach.period else [])
-    rows = findings.sample.filter(own | (within & pl.col(CAUSE).is_null()))
-    shown, whole = rows.select(
-        shown=pl.col(STANDS_FOR).filter(own & pl.col(ANOMALY)).sum(), whole=pl.sum(STANDS_FOR)
+    comparable = own | (within & pl.col(CAUSE).is_null())
+    shown, whole = findings.sample.select(
+        shown=pl.col(STANDS_FOR).filter(own & pl.col(ANOMALY)).sum(), whole=pl.col(STANDS_FOR).filter(comparable).sum()
     ).row(0)
     valueless = findings.skipped.total(lambda frame: int(frame.select((own & pl.col(OBSERVED).is_null()).sum()).item()))
     return round(float((shown + valueless) / (whole + valueless)), 6) if whole + valueless else 0.0

@@ -13,11 +13,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from netwhy.columns.glossary import glossary, look_up, matches, names_one, says
 from netwhy.errors import NetwhyError
 from netwhy.files import locked, write_text
+from netwhy.stats.frames import numbers
 from netwhy.tables.names import words
 
 KEY_VARIABLE = "NETWHY_PSEUDONYM_KEY"
@@ -205,18 +207,29 @@ def _is_identity(found: re.Match[str], kept: Collection[str] = ()) -> bool:
 
 
 def _is_identity_column(series: pl.Series) -> bool:
-    name, values = series.name, series.drop_nulls()
-    if not (series.dtype == pl.String or (series.dtype.is_numeric() and (values % 1 == 0).all())):
+    name, is_text = series.name, series.dtype == pl.String
+    meanings = look_up(name)
+    is_named = "identity" in meanings[:1] and _ends_in_identity(name)
+    if not (is_named or says(_subject(name), "client") if is_text else _could_number_one(series, is_named)):
         return False
+    values = series.drop_nulls()
     digits = _as_text(values).str.replace_all(r"[ +()/-]", "")
     are_long = 2 * digits.str.contains(rf"^\d{{{_SHORTEST_PHONE},}}$").sum() > len(values)
-    meanings, of_client = look_up(name), says(_subject(name), "client")
-    if "identity" in meanings[:1] and _ends_in_identity(name):
+    of_client = says(_subject(name), "client")
+    if is_named:
         # Small numbers under `unique_imsi` count subscribers, and those under `user_id` name them.
-        return series.dtype == pl.String or are_long or of_client or "serial" in meanings
+        return is_text or are_long or of_client or "serial" in meanings
     if are_long and of_client and not set(meanings) - {"cell", *_NO_MEASUREMENTS}:
         return True
-    return are_long and series.dtype.is_numeric() and _are_identities(values, meanings)
+    return are_long and not is_text and _are_identities(values, meanings)
+
+
+def _could_number_one(series: pl.Series, is_named: bool) -> bool:
+    """Whether it holds whole numbers and, unless it is named as an identity, some as long as a phone's."""
+    if not series.dtype.is_numeric():
+        return False
+    sizes = np.abs(numbers(series))
+    return bool((is_named or (sizes >= 10 ** (_SHORTEST_PHONE - 1)).any()) and not (sizes > np.floor(sizes)).any())
 
 
 def _ends_in_identity(name: str) -> bool:
@@ -225,15 +238,15 @@ def _ends_in_identity(name: str) -> bool:
     return names_one(name, "identity") and set(look_up(last)) <= {"identity", "serial", "server", "software"}
 
 
-def _are_identities(numbers: pl.Series, meanings: Sequence[str]) -> bool:
+def _are_identities(values: pl.Series, meanings: Sequence[str]) -> bool:
     """Whole numbers of 10 to 16 digits that are no times, round figures or measurements.
 
     Identities recur, or have one length, or one country's code before several lengths. A count of bytes spreads.
     """
-    is_counter = re.search(r"^[A-Za-z]\d{4}", numbers.name)  # as Nokia's and ZTE's are numbered
-    if is_counter or set(meanings) - _NO_MEASUREMENTS or "number" in _kept_in(numbers.name):
+    is_counter = re.search(r"^[A-Za-z]\d{4}", values.name)  # as Nokia's and ZTE's are numbered
+    if is_counter or set(meanings) - _NO_MEASUREMENTS or "number" in _kept_in(values.name):
         return False
-    digits = _as_text(numbers.filter(numbers > 0))
+    digits = _as_text(values.filter(values > 0))
     long = digits.filter(digits.str.contains(r"^\d{10,16}$") & ~digits.str.contains(f"^(?:{_CLOCK})$|000$"))
     if len(long) <= len(digits) / 2:
         return False

@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from netwhy.columns.column import Column, Role
 from netwhy.columns.profile import Profile
 from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, correlation, fit_robustly, median, quantiles, ranks
+from netwhy.stats.robust import Floats, correlation, distinct, fit_robustly, median, quantiles, ranks
 
 FEW_LEVELS = 12
 MOST_TRIED = 12
@@ -68,7 +68,7 @@ def _grades(series: pl.Series, kpi_ranks: Floats) -> bool:
     if not (ranges["high"].to_numpy()[:-1] < ranges["low"].to_numpy()[1:]).all():
         return False
     # A scope whose rows are all far worse than the rest leaves no overlap either; a grade has more than two steps.
-    return len(ranges) > 2 or series.dtype == pl.Boolean or len(np.unique(kpi_ranks)) <= 2
+    return len(ranges) > 2 or series.dtype == pl.Boolean or len(distinct(kpi_ranks)) <= 2
 
 
 def infer_roles(columns: list[Column], sample: pl.DataFrame, quality: Floats, seek_conditions: bool) -> list[Column]:

@@ -12,7 +12,7 @@ from netwhy.columns.glossary import look_up, quantity_of, says
 from netwhy.columns.profile import Profile
 from netwhy.columns.standard_kpis import standard_unit
 from netwhy.errors import NetwhyError
-from netwhy.stats.robust import Floats, median, spread
+from netwhy.stats.robust import Floats, median, quantiles, spread
 from netwhy.tables import Formula
 from netwhy.tables.names import words
 
@@ -61,7 +61,7 @@ def _ceiling(column: Column, profile: Profile, formula: Formula | None) -> float
     values = profile.values[profile.values >= 0]
     if not len(values):
         return None
-    quantity, named, high = quantity_of(column.quantity), set(words(column.name)), np.quantile(values, 0.99)
+    quantity, named, high = quantity_of(column.quantity), set(words(column.name)), quantiles(values, [0.99])[0]
     if {"per", "hour"} <= named:
         return None
     may_be_share = not quantity or quantity.share

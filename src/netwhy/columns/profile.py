@@ -8,7 +8,7 @@ import polars as pl
 
 from netwhy.columns.glossary import Quantity
 from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, Mask, median, quantiles, ranks, spread
+from netwhy.stats.robust import Floats, Mask, distinct, median, quantiles, ranks, spread
 
 _NEGATIVE_SENTINELS = (-1, -9, -99, -999, -9999, -32768)
 
@@ -34,7 +34,7 @@ class Profile:
     @cached_property
     def distinct(self) -> Floats:
         """The different numbers in it, in order."""
-        return np.unique(self.values[~np.isnan(self.values)])
+        return distinct(self.values)
 
     @cached_property
     def levels(self) -> int:
@@ -92,13 +92,13 @@ class Profile:
         """The range outside which values are sentinels, if the column is in the units that the range assumes."""
         if not self.numeric:
             return None
-        distinct = self.distinct
+        values = self.distinct
         if quantity and (quantity.least is not None or quantity.most is not None):
-            below = (distinct < quantity.least).sum() if quantity.least is not None else 0
-            outside = below + ((distinct > quantity.most).sum() if quantity.most is not None else 0)
-            few = 0.25 * len(distinct) if quantity.most is not None else min(3, len(distinct) / 2)
+            below = (values < quantity.least).sum() if quantity.least is not None else 0
+            outside = below + ((values > quantity.most).sum() if quantity.most is not None else 0)
+            few = 0.25 * len(values) if quantity.most is not None else min(3, len(values) / 2)
             return (quantity.least, quantity.most) if outside <= few else None
-        lone = len(distinct) >= 10 and distinct[0] in _NEGATIVE_SENTINELS and distinct[1] - distinct[0] > 1
-        if lone and (distinct[1] >= 0 or distinct[0] <= -999):
-            return (0 if distinct[1] >= 0 else float(distinct[0] + 1), None)
+        lone = len(values) >= 10 and values[0] in _NEGATIVE_SENTINELS and values[1] - values[0] > 1
+        if lone and (values[1] >= 0 or values[0] <= -999):
+            return (0 if values[1] >= 0 else float(values[0] + 1), None)
         return None

@@ -15,7 +15,7 @@ from netwhy.columns.kpi import Scale, describe_kpi
 from netwhy.columns.profile import Profile
 from netwhy.errors import NetwhyError
 from netwhy.stats.frames import numbers, subsample
-from netwhy.stats.robust import Floats, ranks
+from netwhy.stats.robust import Floats, distinct, median, ranks
 from netwhy.tables import Formula
 from netwhy.tables.names import no_such_column, words
 from netwhy.tables.values.series import times_by_likeliness
@@ -162,7 +162,7 @@ def _with_idle_values(column: Column, series: pl.Series, kpi: Floats) -> Column:
     idle = tuple(sorted(text for text in texts.drop_nulls().unique() if text.lower() in spellings))
     at_rest = texts.is_in(list(idle)).fill_null(False).to_numpy()
     resting, working = np.nan_to_num(kpi[at_rest]), np.nan_to_num(kpi[~at_rest])
-    if not len(resting) or not len(working) or np.abs(np.median(resting)) > 0.1 * np.abs(working).mean():
+    if not len(resting) or not len(working) or abs(median(resting)) > 0.1 * np.abs(working).mean():
         return column
     return replace(column, role="ignored", idle=idle, reason=f"{' or '.join(idle)} says that no test was running")
 
@@ -274,7 +274,7 @@ def _from_data(
     rows = subsample(sample, most).with_columns(without_sentinels(columns))
     rows = rows.filter(pl.col(kpi.name).is_not_null(), *running)
     observed = numbers(rows[kpi.name])
-    if len(np.unique(observed)) < 2:
+    if len(distinct(observed)) < 2:
         return columns
     places = ranks(observed)
     columns = [column if column.name in told else infer_twin(column, rows[column.name], places) for column in columns]

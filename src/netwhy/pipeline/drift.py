@@ -146,7 +146,7 @@ def _label(name: str, dtype: pl.DataType) -> pl.Expr:
 
 
 def _sizes(values: pl.Series) -> tuple[float, float, float] | None:
-    sizes = np.abs(numbers(values.drop_nulls()))
+    sizes = np.abs(numbers(values))
     sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
     if len(sizes) < 5:
         return None

@@ -32,10 +32,14 @@ class Axis:
 
     def place(self, values: ArrayLike) -> Floats:
         """0 at `low` and 1 at `high`; values beyond either end stand on it."""
-        inside: Floats = np.clip(np.asarray(values, float), min(self.low, self.high), max(self.low, self.high))
+        inside: Floats = np.minimum(np.maximum(values, min(self.low, self.high), dtype=float), max(self.low, self.high))
         if self.log:
             return np.log(inside / self.low) / math.log(self.high / self.low)
         return (inside - self.low) / (self.high - self.low)
+
+    def placed_ticks(self) -> list[tuple[float, str]]:
+        values, labels = [value for value, _ in self.ticks], [label for _, label in self.ticks]
+        return list(zip(self.place(values).tolist(), labels, strict=True)) if values else []
 
     def value(self, places: Floats) -> Floats:
         """What stands at these places."""

@@ -105,14 +105,13 @@ class Plot:
     ) -> Markup:
         """`description` is for screen readers. The classes in `shape`, or else `pixels`, give the plot its height."""
         grid, ticks = "", []
-        for value, label in self.x.ticks:
-            place = float(self.x.place(value))
+        for place, label in self.x.placed_ticks():
             grid += f"M{GRID * place:.0f} 0V{GRID}"
             ticks.append(
                 tag("text", label, x=along(place), y="100%", dy=12, class_="x end" if place > 0.97 else "x middle")
             )
-        for value, label in self.y.ticks:
-            place = 1 - float(self.y.place(value))
+        for height, label in self.y.placed_ticks():
+            place = 1 - height
             grid += f"M0 {GRID * place:.0f}H{GRID}"
             ticks.append(tag("text", label, x=-6, y=along(place), class_="end"))
         marks = tag(
@@ -131,7 +130,7 @@ class Plot:
         )
 
     def _points(self, xs: ArrayLike, ys: ArrayLike) -> Floats:
-        return np.rint(GRID * np.column_stack([self.x.place(xs), 1 - self.y.place(ys)]))
+        return np.rint(GRID * np.array([self.x.place(xs), 1 - self.y.place(ys)]).T)
 
     def _at(self, x: float, y: float) -> dict[str, str]:
         return {"x": along(float(self.x.place(x))), "y": along(1 - float(self.y.place(y)))}
@@ -147,4 +146,6 @@ def _joined(pattern: str, rows: Floats) -> str:
 def _runs(rows: Floats) -> list[Floats]:
     """The stretches between gaps."""
     known = np.flatnonzero(np.isfinite(rows).all(axis=1))
+    if len(known) == len(rows) > 0:
+        return [rows]
     return [rows[run] for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if len(run)]

@@ -17,7 +17,7 @@ from netwhy.report.sample import scope_terms
 from netwhy.report.scene import Scene
 from netwhy.report.timeline import Timeline
 from netwhy.report.wording import shortfall_shares
-from netwhy.stats.robust import Floats, quantiles
+from netwhy.stats.robust import Floats, distinct, quantiles
 
 MOST_CURVES, MOST_LEVELS = 12, 6
 LETTERS_ACROSS = 155  # of a bar's labels, on the narrowest screen that shows them
@@ -161,7 +161,7 @@ def observed_against_expected(scene: Scene, shape: str) -> Markup:
     kpi, observed, expected = scene.section.kpi, scene.sample.observed, scene.sample.expected
     known = expected[~np.isnan(expected)]
     y = number_axis(_ends(np.r_[observed, known], 0.001), may_log=not kpi.ceiling)
-    if len(np.unique(known)) <= 1:
+    if len(distinct(known)) <= 1:
         return _against_one_value(scene, y, known)
     x = (log_axis if y.log and known.max() > 0 else number_axis)(_ends(known, 0.003))
     plot = Plot(x, y)
@@ -175,7 +175,7 @@ def observed_against_expected(scene: Scene, shape: str) -> Markup:
 
 def spread_out(values: Floats, axis: Axis, seed: int = 0) -> Floats:
     """Values that take only a few levels, moved a little apart so that their rows do not hide each other."""
-    if len(np.unique(values)) > FEW_LEVELS:
+    if len(distinct(values)) > FEW_LEVELS:
         return values
     return axis.value(axis.place(values) + 0.07 * _jitter(len(values), seed))
 

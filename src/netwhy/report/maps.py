@@ -101,7 +101,7 @@ class Map:
             )
             plot.line(xs, ys, paint, cause)
 
-    def _links(self, plot: Plot, cause: Cause, cells: Sequence[Sector], rows: Mask | Ints) -> None:
+    def _links(self, plot: Plot, cause: Cause, cells: Sequence[Sector], rows: Ints) -> None:
         """Lines from its rows to the cells to work on, which bear their names."""
         for cell, xs, ys in zip(cells, *self._rims(plot, cells), strict=True):
             x, y = float(xs[2]), float(ys[2])

@@ -11,7 +11,7 @@ from netwhy.causes.summary import SectionSummary
 from netwhy.causes.wording import urgency
 from netwhy.render.svg import Plot
 from netwhy.report.sample import Sample
-from netwhy.stats.robust import Floats, Mask
+from netwhy.stats.robust import Floats, Ints, Mask
 
 COLOURS = 12  # people with any colour vision tell the first six apart; causes beyond all share one more
 MOST_LISTED = 40
@@ -56,10 +56,10 @@ class Scene:
     def scatter(self, plot: Plot, xs: Floats, ys: Floats) -> None:
         """Draw the rows as dots: normal ones at the back, then causes that share a colour, small ones foremost."""
         for rows, paint, cause in self._layers():
-            if rows.any():
+            if len(rows):
                 plot.dots(xs[rows], ys[rows], paint, cause)
 
-    def _layers(self) -> Iterator[tuple[Mask, str, int | None]]:
+    def _layers(self) -> Iterator[tuple[Ints, str, int | None]]:
         each = max(20, self.dots // 2 // max(4, len(self.drawn)))
         free, abnormal = np.isnan(self.sample.cause), self.sample.anomaly == 1
         yield few(free & ~abnormal, self.dots // 2), "normal", None
@@ -68,6 +68,6 @@ class Scene:
             yield few(self.rows_of(cause), each), self.paint(cause), cause.id
 
 
-def few(rows: Mask, most: int) -> Mask:
+def few(rows: Mask, most: int) -> Ints:
     """A fair draw of at most so many of these rows of a sample."""
-    return rows & (np.cumsum(rows) <= most)
+    return np.flatnonzero(rows)[:most]

@@ -14,7 +14,7 @@ from netwhy.render.text import duration
 from netwhy.report.sample import Sample
 from netwhy.report.scene import Scene
 from netwhy.report.wording import days
-from netwhy.stats.robust import Floats, Ints, Mask
+from netwhy.stats.robust import Floats, Ints, Mask, distinct
 
 MOST_SLOTS, SLOTS_ON_A_CARD, MOST_LANES = 110, 90, 12
 LONGEST_PAUSE = 2  # in periods; a longer one is cut down to one empty slot
@@ -37,20 +37,16 @@ class Timeline:
     def over(cls, seconds: Floats, most: int = MOST_SLOTS, finest: int = 1, rows: int = 0) -> "Timeline | None":
         """With at most so many slots, and fewer for few `rows`; by default each of the `seconds` is one."""
         known = seconds[~np.isnan(seconds)]
-        if len(distinct := np.unique(known)) < 2:
+        if len(times := distinct(known)) < 2:
             return None
         most = min(most, max(12, (rows or len(known)) // 25))
-        step = time_step(max(finest, float(np.diff(distinct).min())))
-        while True:
-            periods = np.unique(distinct // step)
-            apart = np.diff(periods, prepend=periods[0])
-            slots = np.where(apart > LONGEST_PAUSE + 1, 2, apart).cumsum().astype(np.intp)
-            if slots[-1] < most:
-                break
-            step = time_step(1.3 * step)
+        step = time_step(max(finest, float(np.diff(times).min())))
+        for some in times[:: len(times) // (3 * most) + 1], times:  # a few of the times rule out most steps
+            while (slots := _slots(periods := distinct(np.floor(some / step))))[-1] >= most:
+                step = time_step(1.3 * step)
         starts = np.rint(np.interp(np.arange(slots[-1] + 1), slots, periods)) * step
         starts[slots[:-1][np.diff(periods) > LONGEST_PAUSE + 1] + 1] = np.nan
-        return cls(step, starts, distinct)
+        return cls(step, starts, times)
 
     @classmethod
     def of(cls, scene: Scene) -> "Timeline | None":
@@ -186,6 +182,11 @@ class Timeline:
     def sums(self, seconds: Floats, values: Floats | None) -> Floats:
         """For each slot, of the values at these times."""
         return np.bincount(self.slots(seconds), values, len(self.starts) + 1)[:-1].astype(float)
+
+
+def _slots(periods: Floats) -> Ints:
+    apart = periods[1:] - periods[:-1]
+    return np.concatenate([[0], np.where(apart > LONGEST_PAUSE + 1, 2, apart).cumsum()]).astype(np.intp)
 
 
 def _slant(axis: Axis) -> str:

@@ -28,15 +28,15 @@ from netwhy.causes.terms import (
 )
 from netwhy.columns import Column
 from netwhy.parts import Parts
-from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, Ints, Mask, median, quantiles
+from netwhy.stats.frames import codes, numbers
+from netwhy.stats.robust import Floats, Ints, Mask, distinct, median, quantiles
 from netwhy.stats.rounding import round_number, round_time
 
 TIME_BINS, PAUSES = 4096, 100
 MOST_LEVELS = 1_000_000
 SET_SIMPLICITY = 0.9  # so that a site, or an area, beats the list of its cells
 MOST_SQUARES = 2500  # in the sample
-_ROW = 1 << 32
+_ROW = 1 << 26  # more than the squares around the equator, and few enough to be exact in a float
 _AROUND = np.array([0, *np.exp(2j * np.pi * np.arange(6) / 6)])
 
 
@@ -63,7 +63,8 @@ class Pick:
 
     def total(self, histogram: Floats) -> Floats:
         """Sum the axis's histogram over these bins."""
-        return np.asarray(histogram[..., self.index].sum(axis=-1))
+        sums: Floats = np.add.reduce(histogram[..., self.index], axis=-1)
+        return sums
 
 
 class Axis(ABC):
@@ -99,12 +100,7 @@ class Levels(Axis):
         self.alone, self.names_elements, self.is_proxy = alone, names_elements, is_proxy
 
     def encode(self, frame: pl.DataFrame) -> Ints:
-        values = frame[self.levels.name]
-        if values.dtype in (pl.String, pl.Enum):
-            codes = values.cast(pl.Enum(self.levels.cast(pl.String)), strict=False).to_physical().cast(pl.Int64)
-        else:
-            codes = values.replace_strict(self.levels, np.arange(self.size), default=None, return_dtype=pl.Int64)
-        return codes.fill_null(self.size).to_numpy()
+        return codes(frame[self.column], self.levels)
 
     def best(self, gains: Floats, counts: Floats) -> Pick | None:
         level = int(gains.max(axis=0).argmax())
@@ -128,7 +124,7 @@ class Intervals(Axis):
     def __init__(self, sample: pl.Series, bins: int) -> None:
         self.column, self.is_time = sample.name, sample.dtype.is_temporal()
         values = np.sort(numbers(sample.drop_nulls().to_physical()))
-        self.bottoms = np.unique(quantiles(values, np.arange(bins) / bins))
+        self.bottoms = distinct(quantiles(values, np.arange(bins) / bins))
         self.tops = np.append(values[np.searchsorted(values, self.bottoms[1:]) - 1], values[-1])
         self.size = len(self.bottoms)
         longest = np.argsort(np.diff(values))[-PAUSES:] if self.is_time else np.array([], np.intp)
@@ -141,7 +137,7 @@ class Intervals(Axis):
     def best(self, gains: Floats, counts: Floats) -> Pick | None:
         used = np.flatnonzero(counts)
         sums = np.zeros((len(gains), len(used) + 1))
-        np.cumsum(gains[:, used], axis=1, out=sums[:, 1:])
+        gains.take(used, axis=1).cumsum(axis=1, out=sums[:, 1:])
         rises = sums - np.minimum.accumulate(sums, axis=1)
         row, end = divmod(int(rises.argmax()), rises.shape[1])
         if not end or len(used) < 2:
@@ -241,14 +237,14 @@ class Grid:
         self.latitude, self.longitude, self.side = latitude, longitude, 2.0
         known = sample.select(latitude, longitude).drop_nulls().unique()
         self.metres_east = metres_per_degree_east(min(85, abs(median(numbers(known[latitude])))))
-        while (excess := len(np.unique(self.squares(known))) / MOST_SQUARES) > 1:
+        while (excess := len(distinct(self.squares(known))) / MOST_SQUARES) > 1:
             self.side *= max(1.6, math.sqrt(excess))
 
     def squares(self, frame: pl.DataFrame) -> Ints:
         """Each row's square; -1 without a position."""
-        north = ((pl.col(self.latitude).cast(pl.Float64) + 90) * METRES_PER_DEGREE / self.side).cast(pl.Int64)
-        east = ((pl.col(self.longitude).cast(pl.Float64) + 180) * self.metres_east / self.side).cast(pl.Int64)
-        return frame.select((north * _ROW + east).fill_null(-1)).to_series().to_numpy()
+        north = np.floor((numbers(frame[self.latitude]) + 90) * METRES_PER_DEGREE / self.side)
+        east = np.floor((numbers(frame[self.longitude]) + 180) * self.metres_east / self.side)
+        return np.asarray(np.fmax(north * _ROW + east, -1), np.intp)
 
 
 class Area(Axis):
@@ -257,7 +253,7 @@ class Area(Axis):
 
     def __init__(self, grid: Grid, parts: Parts[pl.DataFrame]) -> None:
         self.column, self.grid = grid.latitude, grid
-        squares = np.unique(np.concatenate(parts.gather(lambda frame: np.unique(grid.squares(frame)))))
+        squares = distinct(np.concatenate(parts.gather(lambda frame: distinct(grid.squares(frame)))))
         self.squares = squares[squares >= 0]
         self.size = len(self.squares)
         north, east = np.divmod(self.squares, _ROW)
@@ -272,14 +268,14 @@ class Area(Axis):
     def best(self, gains: Floats, counts: Floats) -> Pick | None:
         """Try circles around the best block of squares at each of a few sizes."""
         used = np.flatnonzero(counts)
-        gains, places = gains[:, used], self.places[used]
+        gains, places = gains.take(used, axis=1), self.places[used]
         centres = []
         for block in (blocks[used] for blocks in self._blocks):
             sums = np.array([np.bincount(block, row) for row in gains])
             row, best = divmod(int(sums.argmax()), sums.shape[1])
             if sums[row, best] > 0:
                 weights = np.maximum(gains[row], 0) * (block == best)
-                centres.append((row, weights @ places / weights.sum()))
+                centres.append((row, (weights * places).sum() / weights.sum()))
         if not centres:
             return None
         circles = [_best_circle(np.array([centre]), places, gains[row]) for row, centre in centres]
@@ -356,6 +352,6 @@ def scope_axes(study: Study) -> list[Axis]:
         days = sample.select((pl.max(time) - pl.min(time)).fill_null(timedelta())).item() / timedelta(days=1)
         axes += [Cycle(time, weekly) for weekly, least in ((False, 2), (True, 13)) if days >= least]
     latitude, longitude = study.scope("latitude"), study.scope("longitude")
-    if latitude and longitude and sample.select(latitude, longitude).drop_nulls().n_unique() > 3:
+    if latitude and longitude and len(distinct(numbers(sample[latitude]) + 360 * numbers(sample[longitude]))) > 3:
         axes.append(Area(Grid(sample, latitude, longitude), study.parts))
     return axes

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from netwhy.parts import Parts
 from netwhy.search.likelihood import DEVIATIONS
 from netwhy.search.rows import Rows
 from netwhy.stats.frames import matrix, numbers
-from netwhy.stats.robust import Floats, Mask, correlation, ranks
+from netwhy.stats.robust import Floats, Mask, correlation, distinct, ranks
 from netwhy.stats.rounding import round_number
 
 CELLS = 200_000  # values looked at, for low rows and for the others each
@@ -30,6 +31,7 @@ LOW = -2.0  # spreads below the expectation
 Z_FOR_A_DRIVER, Z_OTHERWISE = 1.5, 3.0
 Z_OF_A_LABEL = 4.0  # such as a result code
 MOST_TRIED, MOST_OFFERED = 40, 6
+ROWS_FOR_Z = 600
 _GRADE = "netwhy:grade"
 
 
@@ -41,6 +43,16 @@ class Symptom:
     drives: bool  # by the glossary
     z: float
     z_of: Callable[[Mask], float]  # other rows
+
+
+class _Stump(NamedTuple):
+    """A cut of one measured column, and the free rows on either side of it."""
+
+    place: int
+    high: bool
+    gain: float
+    inside: Mask
+    outside: Mask
 
 
 class SymptomSearch:
@@ -65,14 +77,15 @@ class SymptomSearch:
         self.frame = self.frame.with_columns(pl.Series(STANDS_FOR, 1 / keep[self.grades]))
         self.kpi = numbers(self.frame[OBSERVED])
         self.fair = np.flatnonzero(self.frame[DRAW].to_numpy() < min(keep.min(), 600 / counts.sum()))
-        self.kpi_places = ranks(self.kpi[self.fair])
+        self.kpi_places, self._closeness = ranks(self.kpi[self.fair]), dict[int, float]()
         self.free = np.ones(len(self.frame), bool)
         self.measured = [column for column in evidence if column.kind == "number" and not _only_follows(column)]
         self.labelled = [column for column in evidence if column.kind == "category"]
         self.values = matrix(self.frame, [column.name for column in self.measured])
         self.order = self.values.argsort(axis=1).astype(np.int32)  # gaps go last
         ordered = np.take_along_axis(self.values, self.order, axis=1)
-        self.known, self.can_cut = ~np.isnan(ordered), ordered[:, 1:] > ordered[:, :-1]
+        self.can_cut = ordered[:, 1:] > ordered[:, :-1]
+        self.order[np.isnan(ordered)] = -1
         self.cost = math.log(2 * len(evidence)) + 3
 
     def candidates(self, ratios: Floats) -> list[Symptom]:
@@ -95,49 +108,72 @@ class SymptomSearch:
         self.free &= ~symptom.inside
 
     def _thresholds(self, gains: Floats) -> list[Symptom]:
+        gains = np.append(gains, 0)  # the last is that of a gap
         blocks = [self._best_cuts(gains, slice(start, start + 32)) for start in range(0, len(self.values) or 1, 32)]
         best, cuts = np.concatenate(blocks, axis=2)
         promising = sorted(zip(*np.nonzero(best > self.cost), strict=True), key=lambda pair: -best[pair])
-        tried = (
-            self._threshold(int(p), bool(high), cuts[high, p], best[high, p]) for high, p in promising[:MOST_TRIED]
-        )
-        return list(filter(None, tried))
+        tried = (self._stump(int(p), bool(high), cuts[high, p], best[high, p]) for high, p in promising[:MOST_TRIED])
+        stumps = list(filter(None, tried))
+        zs = self._zs(stumps, [stump.inside for stump in stumps]) if stumps else []
+        return list(filter(None, map(self._symptom, stumps, zs)))
 
     def _best_cuts(self, gains: Floats, columns: slice) -> Floats:
         """For the low and the high side of each column: the best gain, and the last value below that cut."""
         order, each = self.order[columns], np.arange(len(self.order[columns]))
-        below = np.cumsum(gains.take(order) * self.known[columns], axis=1)
+        below = gains.take(order).cumsum(axis=1)
         sides = np.stack([below[:, :-1], below[:, -1:] - below[:, :-1]]) * self.can_cut[columns]
-        return np.stack([sides.max(axis=2), self.values[columns][each, order[each, sides.argmax(axis=2)]]])
+        best = sides.argmax(axis=2)
+        return np.stack([sides[[[0], [1]], each, best], self.values[columns][each, order[each, best]]])
 
-    def _threshold(self, place: int, high: bool, cut: float, gain: float) -> Symptom | None:
-        column, values = self.measured[place], self.values[place]
-        inside = self.free & (values > cut if high else values <= cut)
-        outside = self.free & ~inside & ~np.isnan(values)
-        if column.better == ("higher" if high else "lower") or outside.sum() < inside.sum():
+    def _stump(self, place: int, high: bool, cut: float, gain: float) -> _Stump | None:
+        if self.measured[place].better == ("higher" if high else "lower"):
             return None
-        others = np.flatnonzero(outside)[:: outside.sum() // 600 + 1]
-        regression = KpiRegression([column], values[None, others], self.kpi[others])
+        values = self.values[place]
+        inside, outside = (self.free & side for side in (values > cut, values <= cut)[:: 1 if high else -1])
+        return (
+            _Stump(place, high, gain, inside, outside)
+            if np.count_nonzero(outside) >= np.count_nonzero(inside)
+            else None
+        )
 
-        def z_of(rows: Mask) -> float:
-            return float(regression.residuals(values[None, rows], self.kpi[rows])[0]) * (1 if high else -1)
+    def _zs(self, stumps: Sequence[_Stump], rows: Sequence[Mask]) -> list[float]:
+        """For each stump, the z of its `rows` against the regression on those outside it."""
+        regression = KpiRegression(
+            [self.measured[stump.place] for stump in stumps], *self._some(stumps, [stump.outside for stump in stumps])
+        )
+        zs = regression.residuals(*self._some(stumps, rows))
+        return [float(z if stump.high else -z) for stump, z in zip(stumps, zs, strict=True)]
 
-        quantity, z = quantity_of(column.quantity), z_of(inside)
-        drives = bool(quantity and quantity.drives)
+    def _some(self, stumps: Sequence[_Stump], rows: Sequence[Mask]) -> Floats:
+        """Each stump's column and the KPI, in a draw of its `rows` that is filled up with gaps."""
+        drawn = [own[:: len(own) // ROWS_FOR_Z + 1] for own in map(np.flatnonzero, rows)]
+        both = np.full((2, len(stumps), max(map(len, drawn))), np.nan)
+        for line, (stump, own) in enumerate(zip(stumps, drawn, strict=True)):
+            both[:, line, : len(own)] = self.values[stump.place, own], self.kpi[own]
+        return both
+
+    def _symptom(self, stump: _Stump, z: float) -> Symptom | None:
+        place, high, gain, inside, outside = stump
+        column, values = self.measured[place], self.values[place]
+        drives = bool((quantity := quantity_of(column.quantity)) and quantity.drives)
+        if z < (least := Z_FOR_A_DRIVER if drives else Z_OTHERWISE):
+            return None
         # The closer a column follows the KPI, the more a slight bend in that relation would pass for a large z.
-        closeness = correlation(ranks(values[self.fair]), self.kpi_places)
-        if z < (Z_FOR_A_DRIVER if drives else Z_OTHERWISE) + 6 * closeness**2:
+        if place not in self._closeness:
+            self._closeness[place] = correlation(ranks(values[self.fair]), self.kpi_places)
+        if z < least + 6 * self._closeness[place] ** 2:
             return None
         lower, upper = (outside, inside) if high else (inside, outside)
         under, over = float(values[lower].max()), float(values[upper].min())
         if (
             over % 1
-            and values[upper].mean() - values[lower].mean() < 2 * np.diff(np.unique(values[inside | outside])).min()
+            and values[upper].mean() - values[lower].mean() < 2 * np.diff(distinct(values[inside | outside])).min()
         ):
             return None  # a difference in the last digit only
         edge = round_number(under, over, near=(under + over) / 2)
         term = Between(column.name, edge, None) if high else Between(column.name, None, edge)
-        return Symptom(term, inside, gain * (1 if drives else 0.7) * (1 + 0.03 * math.log(z)), drives, z, z_of)
+        merit = gain * (1 if drives else 0.7) * (1 + 0.03 * math.log(z))
+        return Symptom(term, inside, merit, drives, z, lambda rows: self._zs([stump], [rows])[0])
 
     def _labels(self, gains: Floats) -> list[Symptom]:
         found = []

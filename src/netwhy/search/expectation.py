@@ -55,10 +55,9 @@ class Expectation(Struct, frozen=True):
         """The frame with EXPECTED, QUALITY, RESIDUAL, SPREAD and STATE."""
         own = self.conditions.only(self.state.columns if self.state else ()).predict(frame)
         others = self.conditions.without(self.state.columns if self.state else ()).predict(frame)
-        summed = frame.with_columns(pl.Series(_SUM, own + others))
         usual = self.bend.predict(pl.DataFrame({_SUM: others + (self.state.usual if self.state else 0)}))
-        centre, quality = self.bend.predict(summed), _quality(frame, self.scale, self.usual_share)
-        width = self.usual_spread * np.clip(np.exp(self.log_spread.predict(summed)), *SPREAD_RANGE)
+        centre, width = self.bend.predict(pl.DataFrame({_SUM: own + others})), self._width(frame, own + others)
+        quality = _quality(frame, self.scale, self.usual_share)
         return frame.with_columns(
             pl.Series(EXPECTED, self._mean(centre)),
             pl.Series(QUALITY, quality, pl.Float32),
@@ -66,6 +65,21 @@ class Expectation(Struct, frozen=True):
             pl.Series(SPREAD, width, pl.Float32),
             pl.Series(STATE, centre - usual, pl.Float32),
         )
+
+    def residuals(self, frame: pl.DataFrame) -> Floats:
+        """RESIDUAL alone."""
+        sums = pl.DataFrame({_SUM: self.conditions.predict(frame)})
+        return _quality(frame, self.scale, self.usual_share) - self.bend.predict(sums)
+
+    def moves(self, frame: pl.DataFrame) -> dict[str, Floats]:
+        """For each condition: by how many spreads each row's expectation would move if it were a gap."""
+        effects = [curve.effect(frame) for curve in self.conditions.curves]
+        sums = self.conditions.base + sum(effects, np.zeros(len(frame)))
+        centre, width = self.bend.predict(pl.DataFrame({_SUM: sums})), self._width(frame, sums)
+        return {
+            curve.column: (self.bend.predict(pl.DataFrame({_SUM: sums - effect + curve.effects[-1]})) - centre) / width
+            for curve, effect in zip(self.conditions.curves, effects, strict=True)
+        }
 
     def in_usual_state(self, annotated: pl.DataFrame) -> Floats:
         """The KPI that the rows would have with the signal, load and the like that are usual elsewhere."""
@@ -82,13 +96,18 @@ class Expectation(Struct, frozen=True):
             drawn.append(Curve(curve.column, at, self._mean(self.bend.predict(sums)).tolist()))
         return drawn
 
+    def _width(self, frame: pl.DataFrame, sums: Floats) -> Floats:
+        logs = self.log_spread.predict(frame.hstack([pl.Series(_SUM, sums)]))
+        return np.asarray(self.usual_spread * np.exp(logs).clip(*SPREAD_RANGE))
+
     def _mean(self, centre: Floats) -> Floats:
         return self.scale.value(centre + np.interp(centre, self.to_mean.knots, self.to_mean.effects))
 
 
 def fit_expectation(normal: pl.DataFrame, kpi: Kpi, conditions: Sequence[Column]) -> Expectation:
     """Learn from rows that are mostly normal. Faults on up to about a third of them do not move it."""
-    normal = subsample(normal, FIT_ROWS)
+    needed = [OBSERVED, *(column.name for column in conditions), *{TRIALS}.intersection(normal.columns)]
+    normal = subsample(normal.select(needed), FIT_ROWS)
     observed = numbers(normal[OBSERVED])
     scale = Scale.fit(kpi, observed)
     usual_share = None
@@ -158,7 +177,7 @@ def _fit_sum(design: Design, quality: Floats, least: float, steady: set[str]) ->
     Distance and speed go with place, so their curves may not dip to take in a fault at one place.
     """
     coefficients = fit_robustly(design.matrix, quality, design.penalty(0.1, 1), 0, least)
-    noise = max(spread(quality - design.matrix @ coefficients), least)
+    noise = max(spread(quality - design.predict(coefficients)), least)
     penalty = design.penalty(size=(noise / 0.6) ** 2, bends=(noise / 0.25) ** 2)
     for rounds in (1, 1, 4):
         penalty += design.reversals(coefficients, steady)
@@ -189,7 +208,8 @@ def _fit_log_spread(design: Design, deviations: Floats) -> Additive:
     normal_equations = basis.T @ basis + design.penalty(size=60, bends=100)
     coefficients = np.zeros(basis.shape[1])
     for _ in range(3):
-        current = basis @ coefficients
+        current = design.predict(coefficients)
         sizes = np.minimum(np.abs(deviations) * np.exp(-current), 2.5) + 1e-6
-        coefficients = np.linalg.solve(normal_equations, basis.T @ (current + 1.3 * (sizes / sizes.mean() - 1)))
+        wanted = current + 1.3 * (sizes / sizes.mean() - 1)
+        coefficients = np.linalg.solve(normal_equations, wanted.astype(basis.dtype) @ basis)
     return design.model(coefficients)

@@ -1,7 +1,7 @@
 """One part of the table as the search sees it. Every method here returns a small sum, or another `Rows`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,8 @@ class Rows:
     grades: NDArray[np.uint16]
     holder: NDArray[np.int16]  # the cause that has taken each row, or -1
     sequence: Ints | slice  # puts the rows in the order in which they were measured
+    # The last rule asked for, and its rows: one that is taken is asked for several times in a row.
+    _last: list[tuple[object, pl.DataFrame, Mask]] = field(default_factory=list)
 
     @classmethod
     def of(cls, frame: pl.DataFrame, axes: Sequence[Axis], time: str | None) -> "Rows":
@@ -94,7 +96,12 @@ class Rows:
 
     def matching(self, terms: Sequence[Term]) -> Mask:
         """The rows that a rule selects, free or not. A rule without terms selects all."""
-        return self._where(rule_selects(terms)) if terms else np.ones(len(self.frame), bool)
+        for earlier, frame, rows in self._last:
+            if earlier == terms and frame is self.frame:
+                return rows
+        rows = self._where(rule_selects(terms)) if terms else np.ones(len(self.frame), bool)
+        self._last[:] = [(terms, self.frame, rows)]
+        return rows
 
     def _where(self, holds: pl.Expr) -> Mask:
         return self.frame.select(holds.fill_null(False)).to_series().to_numpy()

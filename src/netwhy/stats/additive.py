@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, Ints, quantiles, ranks
+from netwhy.stats.frames import codes, numbers
+from netwhy.stats.robust import Floats, Ints, distinct, quantiles, ranks
 
 MOST_LEVELS = 40  # of a category; rarer ones count as usual
+Basis = NDArray[np.float32]  # a row for each coefficient
 
 
 class Line(Struct, frozen=True, tag="line"):
@@ -33,15 +35,15 @@ class Line(Struct, frozen=True, tag="line"):
             if len(values) < 2000
             else [0.03, 0.12, 0.3, 0.5, 0.7, 0.92]
         )
-        distinct = np.unique(values)
-        knots = distinct if len(distinct) <= len(inner) + 2 else np.unique(quantiles(values, [0, *inner, 1]))
+        every = distinct(values)
+        knots = every if len(every) <= len(inner) + 2 else distinct(quantiles(values, [0, *inner, 1]))
         return cls(series.name, knots.tolist())
 
-    def basis(self, frame: pl.DataFrame) -> Floats:
-        place = np.interp(numbers(frame[self.column]), self.knots, np.arange(len(self.knots)))
-        place[frame[self.column].is_null().to_numpy()] = np.nan
-        hats = np.fmax(0, 1 - np.abs(place[:, None] - np.arange(len(self.knots))))
-        return np.column_stack([hats, np.isnan(place)])
+    def basis(self, frame: pl.DataFrame) -> Basis:
+        values, knots = numbers(frame[self.column]), np.arange(len(self.knots), dtype=np.float32)
+        place = np.interp(values, self.knots, knots).astype(np.float32)
+        place[gaps := np.isnan(values)] = -1
+        return np.vstack([np.maximum(1 - np.abs(place - knots[:, None]), 0), gaps])
 
     def roughness(self) -> Floats:
         """The penalty on bends."""
@@ -50,7 +52,9 @@ class Line(Struct, frozen=True, tag="line"):
 
     def effect(self, frame: pl.DataFrame) -> Floats:
         values = numbers(frame[self.column])
-        return np.where(np.isnan(values), self.effects[-1], np.interp(values, self.knots, self.effects[:-1]))
+        effects = np.interp(values, self.knots, self.effects[:-1])
+        effects[np.isnan(values)] = self.effects[-1]
+        return effects
 
 
 class Steps(Struct, frozen=True, tag="steps"):
@@ -66,8 +70,8 @@ class Steps(Struct, frozen=True, tag="steps"):
         frequent = counts.sort("count", "level", descending=True)["level"].head(MOST_LEVELS)
         return cls(series.name, sorted(frequent))
 
-    def basis(self, frame: pl.DataFrame) -> Floats:
-        return np.eye(len(self.levels) + 1)[self._level(frame)]
+    def basis(self, frame: pl.DataFrame) -> Basis:
+        return np.eye(len(self.levels) + 1, dtype=np.float32).take(self._level(frame), axis=1)
 
     def roughness(self) -> Floats:
         return np.zeros((len(self.levels) + 1, len(self.levels) + 1))
@@ -76,8 +80,7 @@ class Steps(Struct, frozen=True, tag="steps"):
         return np.asarray(self.effects)[self._level(frame)]
 
     def _level(self, frame: pl.DataFrame) -> Ints:
-        codes = frame[self.column].cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
-        return codes.cast(pl.Int64).fill_null(len(self.levels)).to_numpy()
+        return codes(frame[self.column], pl.Series(self.levels, dtype=pl.String))
 
 
 class Additive(Struct, frozen=True):
@@ -103,9 +106,10 @@ class Design:
 
     def __init__(self, curves: Sequence[Line | Steps], frame: pl.DataFrame) -> None:
         self.curves = curves
-        bases = [np.ones((len(frame), 1)), *(curve.basis(frame) for curve in curves)]
-        self.matrix = np.hstack(bases)
-        self._ends = np.cumsum([basis.shape[1] for basis in bases])
+        bases = [np.ones((1, len(frame)), np.float32), *(curve.basis(frame) for curve in curves)]
+        self.matrix = np.vstack(bases).T
+        self._ends = np.cumsum([len(basis) for basis in bases])
+        self._rows = self.matrix.sum(axis=0, dtype=np.float64)  # that bear on each coefficient
 
     def penalty(self, size: float, bends: float) -> Floats:
         """Weights on the size of effects and on the bends of curves; the base is free."""
@@ -120,12 +124,15 @@ class Design:
         penalty = np.zeros((self._ends[-1], self._ends[-1]))
         for curve, start, end in zip(self.curves, self._ends, self._ends[1:], strict=False):
             if isinstance(curve, Line) and curve.column in steady:
-                rows, effects = self.matrix[:, start : end - 1].sum(axis=0), coefficients[start : end - 1]
+                rows, effects = self._rows[start : end - 1], coefficients[start : end - 1]
                 places = np.arange(len(rows))
                 trend = (rows * (places - np.average(places, weights=rows + 1e-9))) @ effects
                 steps = np.diff(np.eye(len(rows)), axis=0)[np.diff(effects) * trend < 0]
                 penalty[start : end - 1, start : end - 1] = len(self.matrix) * steps.T @ steps
         return penalty
+
+    def predict(self, coefficients: Floats) -> Floats:
+        return np.asarray(self.matrix @ coefficients.astype(np.float32), np.float64)
 
     def model(self, coefficients: Floats) -> Additive:
         base, *effects = np.split(coefficients.round(6), self._ends[:-1])

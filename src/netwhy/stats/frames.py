@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from netwhy.stats.robust import Floats
+from netwhy.stats.robust import Floats, Ints
 
 
 def numbers(series: pl.Series) -> Floats:
@@ -19,6 +19,26 @@ def matrix(frame: pl.DataFrame, names: Sequence[str]) -> Floats:
     for row, name in zip(rows, names, strict=True):
         row[:] = numbers(frame[name])
     return rows
+
+
+def codes(series: pl.Series, levels: pl.Series) -> Ints:
+    """Each value's place among the `levels`; one past the last for a gap or any other value.
+
+    >>> codes(pl.Series(["b", None, "x", "a"]), pl.Series(["a", "b"])).tolist()
+    [1, 2, 2, 0]
+    """
+    if levels.dtype not in (pl.String, pl.Enum):
+        places = series.replace_strict(levels, np.arange(len(levels)), default=None, return_dtype=pl.Int64)
+    elif isinstance(series.dtype, pl.Enum):
+        return np.append(codes(series.dtype.categories, levels), len(levels))[_filled(series.to_physical(), -1)]
+    else:
+        places = series.cast(pl.String).cast(pl.Enum(levels.cast(pl.String)), strict=False).to_physical()
+    return _filled(places, len(levels))
+
+
+def _filled(places: pl.Series, gap: int) -> Ints:
+    whole = places.cast(pl.Int64)
+    return (whole.fill_null(gap) if whole.has_nulls() else whole).to_numpy()
 
 
 def subsample(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> pl.DataFrame:

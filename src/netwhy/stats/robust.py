@@ -1,11 +1,15 @@
 """Robust statistics, which a minority of faulty rows cannot move: medians, the MAD, ranks and M-estimation."""
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.intp]
+
+Number = TypeVar("Number", bound=np.number)
 
 MAD_TO_SIGMA = 1.4826
 
@@ -15,11 +19,21 @@ def median(values: Floats) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
+def distinct(values: NDArray[Number]) -> NDArray[Number]:
+    """The different values in order, without gaps. numpy's `unique` hashes them, which takes ten times as long.
+
+    >>> distinct(np.array([3, np.nan, 1, 3])).tolist()
+    [1.0, 3.0]
+    """
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1][ordered[:1] == ordered[:1]], ordered[1:][ordered[1:] > ordered[:-1]]])
+
+
 def row_medians(matrix: Floats) -> Floats:
     """The median of each row, ignoring gaps; a gap where there is nothing else."""
     if not matrix.shape[1]:
         return np.full(len(matrix), np.nan)
-    middles: Ints = np.count_nonzero(~np.isnan(matrix), axis=1) // 2
+    middles: Ints = (matrix == matrix).sum(axis=1) // 2
     return np.sort(matrix, axis=1)[np.arange(len(matrix)), middles]
 
 
@@ -41,10 +55,10 @@ def ranks(values: Floats) -> Floats:
     >>> ranks(np.array([30, 10, np.nan, 10, 20])).tolist()
     [0.875, 0.25, 0.5, 0.25, 0.625]
     """
-    known = ~np.isnan(values)
-    _, group, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    places = np.full(len(values), 0.5)
-    places[known] = ((np.cumsum(counts) - counts / 2) / max(1, known.sum()))[group]
+    order = values.argsort()[: np.count_nonzero(values == values)]
+    ordered, places = values[order], np.full(len(values), 0.5)
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    places[order] = np.repeat((edges[:-1] + edges[1:]) / 2 / max(1, len(order)), edges[1:] - edges[:-1])[: len(order)]
     return places
 
 
@@ -65,16 +79,23 @@ def correlation(first: Floats, second: Floats) -> float:
 
 
 def fit_robustly(
-    design: Floats, target: Floats, penalty: Floats, rounds: int, least: float, start: Floats | None = None
+    design: NDArray[np.floating],
+    target: Floats,
+    penalty: Floats,
+    rounds: int,
+    least: float,
+    start: Floats | None = None,
 ) -> Floats:
     """Penalised least squares, reweighted as for Cauchy errors so that far rows count for little.
 
     `least` bounds the spread from below, for a target on which most rows tie. `start` is a first guess.
+    Each round solves for a correction, so single precision is enough for the `design`.
     """
-    coefficients = np.linalg.solve(design.T @ design + penalty, design.T @ target) if start is None else start
-    for _ in range(rounds):
-        residuals = target - design @ coefficients
-        roots = 1 / np.hypot(1, residuals / (2 * max(spread(residuals), least)))
-        weighted = design * roots[:, None]
-        coefficients = np.linalg.solve(weighted.T @ weighted + penalty, weighted.T @ (target * roots))
-    return np.asarray(coefficients, np.float64)
+    coefficients = np.zeros(design.shape[1]) if start is None else start
+    for turn in range(0 if start is None else 1, rounds + 1):
+        residuals = target - design @ coefficients.astype(design.dtype)
+        weights = 1 / (1 + (residuals / (2 * max(spread(residuals), least))) ** 2) if turn else np.ones(len(target))
+        weighted = design * np.sqrt(weights).astype(design.dtype)[:, None]
+        slopes = (weights * residuals).astype(design.dtype) @ design - penalty @ coefficients
+        coefficients = coefficients + np.linalg.solve(weighted.T @ weighted + penalty, slopes)
+    return coefficients

@@ -192,8 +192,14 @@ def _header(rows: Sequence[Row], wide: list[int], width: int, numeric: frozenset
 
 def _is_like(row: Row, below: Sequence[Row]) -> bool:
     """Whether a cell recurs below it, but for its digits: `C1,timeout` is no header above `C2,45`."""
-    shapes = [{(place, re.sub(r"\d+", "0", cell)) for place, cell in enumerate(one) if cell} for one in (row, *below)]
-    return any(shapes[0] & shape and shapes[0] != shape for shape in shapes[1:])
+    own = _shape(row)
+    starts = [cell[:1] if cell[:1].isalpha() else None for cell in row]  # a quick test that most rows fail
+    alike = (one for one in below if any(s is None or s == cell[:1] for s, cell in zip(starts, one, strict=False)))
+    return any(own & shape and own != shape for shape in map(_shape, alike))
+
+
+def _shape(row: Row) -> set[tuple[int, str]]:
+    return {(place, cell) for place, cell in enumerate(re.sub(r"\d+", "0", "\0".join(row)).split("\0")) if cell}
 
 
 def filled(row: Row) -> int:

@@ -11,6 +11,7 @@ import polars as pl
 from netwhy.causes.study import scope_of_kind
 from netwhy.columns import Column
 from netwhy.columns.glossary import says, technology_of
+from netwhy.stats.frames import subsample
 from netwhy.tables.names import words
 
 UNKNOWN, WIFI, GSM, UMTS, LTE, NR = range(6)  # from GSM on, the number is the generation
@@ -104,7 +105,7 @@ def generation_of(text: str) -> int:
 
 def recognise(sample: pl.DataFrame, columns: Sequence[Column], left_out: Collection[str] = ()) -> RadioLayout:
     """`columns` says what the glossary made of each name. Those `left_out` are not read."""
-    rows = sample.gather_every(len(sample) // ROWS_READ + 1)
+    rows = subsample(sample, ROWS_READ)
     usable = [c for c in columns if c.name in rows.columns and c.name not in left_out]
     telling = [
         c

@@ -18,8 +18,8 @@ from netwhy.methods.radio.overshooting import overshooting_cells
 from netwhy.methods.radio.sites import JoinedSites
 from netwhy.methods.radio.symptoms import Symptom, Symptoms
 from netwhy.stats.binomial import g_test, own_share_ratio
-from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, Ints, Mask, correlation, quantiles, ranks
+from netwhy.stats.frames import codes, numbers
+from netwhy.stats.robust import Floats, Ints, Mask, correlation, distinct, quantiles, ranks
 
 FALSE_ALARMS = 0.01  # for each symptom, in a network where it is scattered
 LEAST_EXCESS = 0.1  # of a share, over the share elsewhere
@@ -27,6 +27,7 @@ LEAST_LOSS, LEAST_Z = 0.1, 2  # about a tenth of the KPI, and in standard errors
 FEWEST_ROWS, FEWEST_GATHERED, MOST_FOR_A_SYMPTOM = 3, 5, 30
 SQUARE_M = 50
 RADII = np.array([1.5, 2.5, 4, 6, 10, 16, 25, 40])  # in squares
+_RINGS = (RADII**2).searchsorted(np.arange(RADII[-1] ** 2 + 1))  # by squared distance
 MOST_CENTRES = 250
 GAP_SQUARES = 1.5  # squares this near each other adjoin
 VISIT_S, PERIOD_S = 300, 4 * 3600
@@ -58,9 +59,11 @@ class _Circles:
         excess = hits - visits * hits.sum() / max(visits.sum(), 1e-9)
         order = np.argsort(-(np.bincount(block, excess)[block] + excess), kind="stable")
         self.tried = len(chosen := order[hits[order] > 0])
-        apart = np.abs(centres[chosen[:MOST_CENTRES], None] - centres) / size
-        centre, self.member = np.nonzero(apart <= RADII[-1])
-        self.ring = centre * len(RADII) + RADII.searchsorted(apart[centre, self.member])
+        east, north = (np.rint((axis - axis.min()) / size).astype(np.float32) for axis in (centres.real, centres.imag))
+        chosen = chosen[:MOST_CENTRES, None]
+        apart = (east[chosen] - east) ** 2 + (north[chosen] - north) ** 2  # squared, in squares
+        centre, self.member = np.divmod(near := np.flatnonzero(apart <= RADII[-1] ** 2), self.count)
+        self.ring = centre * len(RADII) + _RINGS[apart.take(near).astype(np.intp)]
         self.size = len(apart) * len(RADII)
 
     def sums(self, weights: Floats) -> Floats:
@@ -85,8 +88,7 @@ class _Labels:
     def __init__(self, columns: list[pl.Series]) -> None:
         together = pl.concat(columns)
         self.names = together.drop_nulls().unique().sort()
-        self.codes = together.cast(pl.Enum(self.names)).to_physical().cast(pl.Int64).fill_null(len(self.names))
-        self.lines = self.codes.to_numpy().reshape(len(columns), -1)
+        self.lines = codes(together, self.names).reshape(len(columns), -1)
         self.tried = len(self.names)
 
     def sums(self, weights: Floats) -> Floats:
@@ -273,7 +275,7 @@ class Search:
             return 0
         if self._loss(self.observed, gathering.rows, others) < LEAST_LOSS:
             return 0
-        error = self.quality[others].std() / math.sqrt(len(np.unique(self.visit[gathering.rows])))
+        error = self.quality[others].std() / math.sqrt(len(distinct(self.visit[gathering.rows])))
         z = float((self.quality[others].mean() - self.quality[gathering.rows].mean()) / (error + 1e-9))
         # A few visits prove little by themselves, but the whole table has shown what such conditions cost.
         is_expected = self._loss(numbers(self.rows["expected"]), gathering.rows, others) >= LEAST_LOSS
@@ -306,7 +308,7 @@ class Search:
         """A cell that serves from afar overshoots only if another serves the same streets from nearby."""
         if not self.size or self.symptoms.limits.far_m:
             return bool(self.symptoms.limits.far_m)
-        squares = np.unique(self.square[rows & (self.square < len(self.centres))])[:MOST_CENTRES]
+        squares = distinct(self.square[rows & (self.square < len(self.centres))])[:MOST_CENTRES]
         around = np.append((np.abs(self.centres[:, None] - self.centres[squares]) <= 4 * self.size).any(axis=1), False)
         others = self.rows.filter(around[self.square], c("cell") != own["cell"][0])["distance"]
         return bool((others < numbers(own["distance"]).mean() / 2).sum() >= max(FEWEST_ROWS, len(others) / 2))

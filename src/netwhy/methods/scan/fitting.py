@@ -15,9 +15,9 @@ from netwhy.methods.scan.outages import find_outages
 from netwhy.methods.scan.widespread import better_part
 from netwhy.parts import LocalParts
 from netwhy.search.cause_search import CauseSearch
-from netwhy.search.expectation import RESIDUAL, Expectation, fit_expectation
+from netwhy.search.expectation import Expectation, fit_expectation
 from netwhy.search.rows import Rows
-from netwhy.stats.frames import numbers, subsample
+from netwhy.stats.frames import subsample
 from netwhy.stats.robust import Mask
 
 TRIAL_ROWS = 15_000
@@ -29,7 +29,7 @@ def fit(study: Study) -> tuple[ScanModel, Scanner]:
     table = BinnedStudy.of(study, every_axis=True)
     study = table.study
     outages = find_outages(study, table.rows, table.axes, None)
-    sample = subsample(study.sample, TRIAL_ROWS)
+    sample = subsample(study.sample.drop(column.name for column in study.having("evidence")), TRIAL_ROWS)
     sample = _enough(sample, _outside((outage.terms for outage in outages.found), sample))
     sample, expectation = _in_good_state(study, sample)
 
@@ -53,7 +53,7 @@ def _in_good_state(study: Study, sample: pl.DataFrame) -> tuple[pl.DataFrame, Ex
     expectation = _learn(study, sample)
     if not (alive := outside_dead_bands(expectation, study, sample)).all():
         expectation = _learn(study, sample := _enough(sample, alive))
-    if (good := better_part(study, sample, numbers(expectation.annotate(sample)[RESIDUAL]))) is not None:
+    if (good := better_part(study, sample, expectation.residuals(sample))) is not None:
         expectation = _learn(study, sample := _enough(sample, good))
     return sample, expectation
 
@@ -65,7 +65,7 @@ def _learn(study: Study, normal: pl.DataFrame) -> Expectation:
 
 def _enough(sample: pl.DataFrame, wanted: Mask) -> pl.DataFrame:
     """Those rows, unless hardly any are left."""
-    return sample.filter(wanted) if wanted.sum() >= 5 else sample
+    return sample.filter(wanted) if 5 <= wanted.sum() < len(wanted) else sample
 
 
 def _outside(rules: Iterable[Sequence[Term]], frame: pl.DataFrame) -> Mask:

@@ -11,7 +11,6 @@ from netwhy.methods.base import Arrangement, Fit, Method, Offer
 from netwhy.methods.scan import fitting, judging
 from netwhy.methods.scan.model import ScanModel
 from netwhy.methods.scan.remarks import doubtful_conditions
-from netwhy.search.expectation import RESIDUAL, SPREAD
 from netwhy.settings import Settings
 
 NEGLIGIBLE = 0.5  # spreads by which leaving a condition out may move the expectation
@@ -37,15 +36,8 @@ class Scan(Method[ScanModel]):
         return judging.judge(study, fit.learned, known, search, begun=fit.reusable)
 
     def relied_on(self, learned: ScanModel, columns: Sequence[Column], sample: pl.DataFrame) -> set[str]:
-        sample = sample.drop(column.name for column in columns if column.role == "evidence")
-        whole = learned.expectation.annotate(sample)
-
-        def moves(name: str) -> bool:
-            without = learned.expectation.annotate(sample.with_columns(sample[name].clear(len(sample))))
-            moved = (without[RESIDUAL] - whole[RESIDUAL]) / whole[SPREAD]
-            return bool(moved.pow(2).sum() > NEGLIGIBLE**2 * len(sample))
-
-        return {curve.column for curve in learned.expectation.conditions.curves if moves(curve.column)}
+        moves = learned.expectation.moves(sample)
+        return {name for name, moved in moves.items() if moved @ moved > NEGLIGIBLE**2 * len(sample)}
 
     def weighing(self, learned: ScanModel) -> Weighing:
         return Weighing()

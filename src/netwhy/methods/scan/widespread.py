@@ -20,7 +20,7 @@ from netwhy.search.cause_search import ALWAYS_MATTERS
 from netwhy.search.rate_search import clusters
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import FEWEST_IN_SET
-from netwhy.stats.frames import numbers
+from netwhy.stats.frames import codes, numbers
 from netwhy.stats.robust import Floats, Ints, Mask, median
 
 WIDE = 1 / 3  # the share of the rows from which a fault bends a robust fit
@@ -87,8 +87,8 @@ def _groupings(study: Study, sample: pl.DataFrame) -> Iterator[tuple[Ints, bool]
     """Each row's group by each scope, and whether the groups are successive periods."""
     for column in study.having("scope"):
         values = sample[column.name]
-        if column.kind == "category" and values.n_unique() <= len(sample) / 3:
-            yield values.rank("dense").fill_null(values.n_unique()).to_numpy().astype(np.intp) - 1, False
+        if column.kind == "category" and len(levels := values.unique().drop_nulls()) <= len(sample) / 3:
+            yield codes(values, levels.sort()), False
         elif column.kind == "time" and values.null_count() < len(values):
             places = values.rank("min").fill_null(1).to_numpy().astype(np.intp) - 1
             periods = min(PERIODS, len(values) // FEWEST_ROWS)
