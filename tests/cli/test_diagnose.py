@@ -3,7 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from netwhy import diagnose
+from netwhy.cli import app
 from netwhy.demo import drive_test
 
 
@@ -73,3 +76,11 @@ def test_a_value_cannot_command_the_terminal(folder):
     done = netwhy("diagnose", "drive.parquet", cwd=folder)
     assert "]0;S" in done.stdout
     assert "\x1b" not in done.stdout
+
+
+def test_an_explanation_leaves_the_diagnosis_whose_tickets_can_be_printed(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    runner, first = CliRunner(), diagnose("drive.csv")
+    first.save("netwhy-out")
+    assert runner.invoke(app, ["explain", "drive.csv", "--about", "line = 7"]).exit_code == 0
+    assert runner.invoke(app, ["ticket", "netwhy-out", "2"]).output.strip() == first.report.ticket(2).strip()

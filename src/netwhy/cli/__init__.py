@@ -23,6 +23,7 @@ COMMANDS = (
     "explain",
     "check",
     "feedback",
+    "ticket",
     "rules",
     "agent",
     "controller",

@@ -19,7 +19,7 @@ from netwhy.errors import NetwhyError
 @click.option("--between", metavar="COLUMN", help="Hold this column's values against each other.")
 @click.option("--first", metavar="VALUE", help="With --between: the value that the others are held against.")
 @click.option("--reference", metavar="COLUMN", help="Hold the rows against these forecasts or targets.")
-@options.out()
+@options.out("netwhy-compare")
 @options.cluster
 @options.rows_to
 def command(

@@ -16,7 +16,7 @@ from netwhy.cli.showing import save_and_show
 @options.files
 @click.option("--about", metavar="CONDITION", required=True, help="The rows to explain, such as \"cell = 'C007'\".")
 @click.option("--model", metavar="FILE|DIR", type=PATH, help="Hold them against this saved model, not the other rows.")
-@options.out()
+@options.out("netwhy-explain")
 @options.cluster
 @options.rows_to
 def command(

@@ -41,7 +41,8 @@ class Report:
         for section in self.summary.sections:
             if cause in section.cause_ids:
                 return ticket(section.causes[section.cause_ids.index(cause)], section)
-        raise NetwhyError(f"There is no cause {cause}. `summary.causes` lists those that there are.")
+        ids = ", ".join(str(one.id) for one in self.summary.causes)
+        raise NetwhyError(f"There is no cause {cause}. The ids are: {ids or 'none'}.")
 
     def explain(self, about: str, judged: pl.DataFrame, model: Model, section: int = 0) -> "Report":
         """What `netwhy.explain` says with this model, from a section's `judged_rows` and without judging them again."""

@@ -56,9 +56,10 @@ def reading_summary(
 
 def cause_list(causes: Sequence[Cause]) -> str:
     """A model's causes, with the feedback on them."""
-    lines = [
-        line for cause in causes for line in (_heading(cause), "    " + "   ".join([_whose(cause), *_accepted(cause)]))
-    ]
+    lines = []
+    for cause in causes:
+        heading = _heading(cause) + "  [ended]" * (cause.still_happening is False)
+        lines += [heading, "    " + "   ".join([_whose(cause), *_accepted(cause)])]
     return "\n".join(map(printable, lines)) or "The model has no causes."
 
 
