@@ -13,7 +13,7 @@ from netwhy.monitor.store import Clock, open_store, system_clock
 from netwhy.monitor.tracking import record
 from netwhy.pipeline.inspection import Inspection, inspect
 from netwhy.pipeline.load import load, notes_on_reading, with_kpi
-from netwhy.pipeline.model import Model, model_of
+from netwhy.pipeline.model import Model, model_of, servers_of
 from netwhy.pipeline.outputs import carried_columns
 from netwhy.pipeline.result import Comparison, Diagnosis, Explained
 from netwhy.pipeline.run import Progress, fit_and_judge, judge_by
@@ -252,10 +252,8 @@ def check(
     before = store.read()
     given = settings_from(None, {"join": join, "read": read})
     settings = _settings(model.settings, given, where, before.checked_until, clock())
-    if table is None and not settings.read.addresses:
-        raise NetwhyError("The model was made from files, and has no query to ask again. Give the files to check.")
     progress("Reading")
-    loaded = load(settings.read.addresses if table is None else table, settings, cluster)
+    loaded = load(servers_of(model) if table is None else table, settings, cluster)
     require_used(given.read, loaded.settings.read)
     until = datetime.fromisoformat(end) if (end := loaded.settings.read.until) else None
     carried = carried_columns(loaded)

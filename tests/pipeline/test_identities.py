@@ -189,5 +189,33 @@ def test_nor_does_an_identity_show_through_a_filter_or_a_formula(table):
     table = table.with_columns(imsi=pl.col("who").cast(int)).drop("who")
     settings = {"where": f"imsi != {DIGITS}0001", "formulas": {"mcc": "imsi / 1e12"}, "with_columns": True}
     result = netwhy.diagnose(table, "throughput_mbps", **settings)
-    assert result.counts.skipped == {"not where imsi != …001": 150}
-    assert DIGITS not in result.rows.drop("mcc").write_csv() + str(result)
+    assert result.counts.skipped == {f"not where imsi != {Pseudonyms().of(f'{DIGITS}0001')}": 150}
+    assert DIGITS not in result.rows.drop("mcc").write_csv() + str(result) + str(result.model.settings)
+    for fresh, skipped in (table, 150), (table.filter(pl.col("imsi") % 10 != 1), 0):
+        assert sum(netwhy.check(result.model, fresh).counts.skipped.values()) == skipped
+
+
+def test_nor_as_the_name_of_a_column(table, tmp_path):
+    table = table.drop("who").rename({"retransmit_pct": f"loss {DIGITS}0003", "firmware": "os of ann@example.org"})
+    shown = everything_shown(table, tmp_path, kpi="throughput_mbps", with_columns=True)
+    assert not re.search(f"{DIGITS}|example.org", shown)
+    assert netwhy.check(tmp_path, table).findings[0].notes == []
+
+
+@pytest.mark.parametrize(
+    ("form", "sources", "readable"),
+    [
+        ("192.0.2.{}", None, True),
+        ("10.1.0.{}", "10.2.0.{}", True),
+        ("100.64.3.{}", None, False),
+        ("10.1.0.{}", "10.1.0.{}", False),
+        ("10.1.0.{}", "10.2.0.1", False),
+    ],
+)
+def test_a_destination_is_readable_only_as_a_server(table, form, sources, readable):
+    flows = with_users(table, form, "dst_ip")
+    if sources:
+        flows = flows.with_columns(pl.Series("src_ip", [sources.format(10 + n // 150) for n in range(len(table))]))
+    result = netwhy.diagnose(flows, "throughput_mbps")
+    assert (result.causes[0].rule == f"dst_ip = {form.format(13)}") == readable
+    assert [cause.status for cause in netwhy.check(result.model, flows.head(150)).causes] == ["ongoing"]

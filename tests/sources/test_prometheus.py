@@ -283,6 +283,19 @@ def test_logins_reach_the_server_and_no_output(stub, command, monkeypatch):
     assert "hunter" not in printed + "".join(path.read_text("utf-8") for path in Path().rglob("*.*"))
 
 
+def test_a_secret_goes_to_no_server_that_somebody_else_has_named(stub, command, monkeypatch):
+    heard, values = [], [random.Random(n).random() for n in range(60)]
+    address = f"http://127.0.0.1:{stub(replying(answer(series('rtt', *values)), heard=heard))}"
+    command("diagnose", address, "--query", "rtt", "--step", "1m")
+    monkeypatch.setenv("NETWHY_PSEUDONYM_KEY", "another user's")
+    monkeypatch.setenv(TOKEN, "hunter4")
+    with pytest.raises(netwhy.NetwhyError, match="give the address"):
+        command("check", "netwhy-out")
+    assert b"hunter4" not in b"".join(heard)
+    command("check", "netwhy-out", address)
+    assert b"hunter4" in b"".join(heard)
+
+
 def test_trouble_gives_a_message_without_the_password_and_leaves_results(server, stub, command, free_port, monkeypatch):
     command("diagnose", server, "--query", "probe_rtt_seconds", *(f"--{name}={value}" for name, value in RANGE.items()))
     before, good = {path: path.read_bytes() for path in Path().rglob("*.*")}, answer(series("up", 1, 2))

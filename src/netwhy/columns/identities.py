@@ -8,7 +8,7 @@ import hashlib
 import ipaddress
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +23,7 @@ from netwhy.stats.frames import numbers
 from netwhy.tables.names import words
 
 KEY_VARIABLE = "NETWHY_PSEUDONYM_KEY"
-ROWS_STUDIED = 500
+ROWS_STUDIED, MOST_SERVERS = 500, 50
 _PSEUDONYM = re.compile(r"anon-[a-z2-7]{8}")
 _HEX = "[0-9A-Fa-f]"
 _CLOCK = r"1\d{9}(?:\d{3}){0,2}|20[0-3]\d[01]\d[0-3]\d{3,9}"  # since 1970, or a date and time without marks
@@ -56,6 +56,8 @@ _FORMS = re.compile(
 _COULD_HOLD_ONE = rf"@|%40|[0-9][0-9 ()./:-]{{5}}|{_HEX}{{2}}[:.-]{_HEX}{{2}}|{_HEX}{{12}}|::"  # in polars' dialect
 _LABELS = {"ip", "ipv4", "ipv6", "v4", "v6", "mac", "addr", "address", "id", "name", "number", "no", "nr"}
 _NO_MEASUREMENTS = {"identity", "device", "serial", "users", "server", "gateway", "place"}  # of the glossary
+_NUMBERED_COUNTER = r"^[A-Za-z]\d{4}"  # as Nokia's and ZTE's are
+_EQUAL_TO = r"""((?:(?<![<>])=|<>|[(,])\s*['"]?)((?<=['"])[^'"]*|[\w-]+)"""  # a value that is tested for equality
 _SHORTEST_PHONE = 7  # digits
 
 
@@ -122,6 +124,30 @@ def identity_columns(rows: pl.DataFrame, readable: Collection[str]) -> list[str]
     return [series.name for series in rows if series.name not in readable and _is_identity_column(series)]
 
 
+def server_addresses(frame: pl.DataFrame) -> list[str]:
+    """The columns of destinations whose IP addresses are servers'."""
+    destinations = [name for name, kind in frame.schema.items() if kind == pl.String and says(name, "destination")]
+    return [name for name in destinations if _are_servers(frame, name)]
+
+
+def _are_servers(frame: pl.DataFrame, name: str) -> bool:
+    """Whether destinations are few, and none is a source or a subscriber's. Private ones must not outnumber sources."""
+    sources = [own for own, kind in frame.schema.items() if kind == pl.String and own != name and _is_of_clients(own)]
+    if "ip" in _kept_in(name) or frame[name].n_unique() > MOST_SERVERS:
+        return False
+    ours, theirs = _addresses(frame[name]), {one for own in sources for one in _addresses(frame[own])}
+    subscribers = ipaddress.ip_network("100.64.0.0/10")  # RFC 6598
+    if not ours or ours & theirs or any(one in subscribers for one in ours):
+        return False
+    return not theirs or sum(not one.is_global for one in ours) <= len(theirs)
+
+
+def _addresses(values: pl.Series) -> set[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+    distinct = values.drop_nulls().unique(maintain_order=True).head(ROWS_STUDIED)
+    found = (one for value in distinct for one in _FORMS.finditer(value) if one["ip"] and _is_identity(one))
+    return {ipaddress.ip_address(one[0].replace("-", ".")) for one in found}
+
+
 def element_addresses(frame: pl.DataFrame) -> list[str]:
     """The columns of IP addresses by which network elements are polled, under names that do not say so.
 
@@ -163,6 +189,29 @@ def pseudonyms_in(name: str, values: pl.Series, wholly: bool, pseudonyms: Pseudo
     return {value: pseudonym for value, pseudonym in shown if pseudonym != value}
 
 
+def pseudonymous_names(names: Sequence[str], pseudonyms: Pseudonyms) -> dict[str, str]:
+    """New names for the columns that are named after a subscriber or client, as those of a pivot table may be."""
+    suspects = pl.Series(names, dtype=pl.String)
+    suspects = suspects.filter(suspects.str.contains(_COULD_HOLD_ONE) & ~suspects.str.contains(_NUMBERED_COUNTER))
+    shown = {name: pseudonyms.within(name, _kept_in(name)) for name in suspects}
+    return {name: own for name, own in shown.items() if own != name}
+
+
+def in_both_forms(condition: str, shown: Mapping[str, Mapping[str, str]]) -> tuple[str, str]:
+    """A condition on the true values, and the same on those that are `shown`, whichever of them it was written for.
+
+    >>> in_both_forms("imsi in (1, b, anon-77777777) and bytes >= 1", {"imsi": {"1": "a", "2": "b"}})
+    ('imsi in (1, 2, -1) and bytes >= 1', 'imsi in (a, b, anon-77777777) and bytes >= 1')
+    """
+    hidden = {true: own for name in shown if name.lower() in condition.lower() for true, own in shown[name].items()}
+
+    def with_values(others: Mapping[str, str]) -> str:
+        return re.sub(_EQUAL_TO, lambda found: found[1] + others.get(found[2], found[2]), condition)
+
+    true = with_values({own: true for true, own in hidden.items()})
+    return re.sub(rf"(?<=[\s=>(,]){_PSEUDONYM.pattern}", "-1", true), with_values(hidden)  # -1 is nobody's number
+
+
 def pseudonymised(frame: pl.DataFrame, shown: dict[str, dict[str, str]]) -> pl.DataFrame:
     return frame.with_columns(_as_text(frame[name]).replace(own) for name, own in shown.items() if own)
 
@@ -193,7 +242,7 @@ def _kept_in(name: str) -> tuple[str, ...]:
         return ()
     if is_of(["cell", "site", "software"], "element"):
         return ("ip", "mac", "number")
-    return ("ip",) if is_of(["server", "gateway"], "server") else ()
+    return ("ip",) if is_of(["server", "gateway"], "server") and not says(subject, "destination") else ()
 
 
 def _is_identity(found: re.Match[str], kept: Collection[str] = ()) -> bool:
@@ -243,7 +292,7 @@ def _are_identities(values: pl.Series, meanings: Sequence[str]) -> bool:
 
     Identities recur, or have one length, or one country's code before several lengths. A count of bytes spreads.
     """
-    is_counter = re.search(r"^[A-Za-z]\d{4}", values.name)  # as Nokia's and ZTE's are numbered
+    is_counter = re.search(_NUMBERED_COUNTER, values.name)
     if is_counter or set(meanings) - _NO_MEASUREMENTS or "number" in _kept_in(values.name):
         return False
     digits = _as_text(values.filter(values > 0))

@@ -19,8 +19,11 @@ from netwhy.columns.identities import (
     Pseudonyms,
     element_addresses,
     identity_columns,
+    in_both_forms,
     pseudonymised,
+    pseudonymous_names,
     pseudonyms_in,
+    server_addresses,
     to_be_hidden,
     without_identities,
 )
@@ -84,16 +87,24 @@ def _loaded(source: Source, settings: Settings, cluster: object) -> Input:
     tables = _tables(source, settings.read, cluster)
     tables.gather(lambda table: table.require(partial(_may_need, settings)))
     tables, sites = _joined(tables, settings)
-    settings = _spelled_as(settings, tables.gather(lambda table: table.frame.columns)[0])
-    tables = tables.map(partial(_completed, settings=settings))
+    pseudonyms, columns = Pseudonyms(), tables.gather(lambda table: table.frame.columns)[0]
+    if renamed := {
+        old: new for old, new in pseudonymous_names(columns, pseudonyms).items() if not _is_named(settings, old)
+    }:
+        tables = tables.map(partial(_renamed, names=renamed))
+    settings = _spelled_as(settings, [renamed.get(name, name) for name in columns])
+    tables = tables.map(partial(_with_formulas, settings=settings))
     lengths, heads = zip(*tables.gather(_head), strict=True)
     if not any(lengths):
         raise NetwhyError("The files have no data rows. Export them again, with their data.")
-    # As scopes they stay readable, also in a check whose few rows could not tell.
-    polled = [name for names in tables.gather(lambda table: element_addresses(table.frame)) for name in names]
-    free = [name for name in polled if name not in settings.given("condition", "evidence", "twin", "ignored")]
-    settings, pseudonyms = structs.replace(settings, roles=dict.fromkeys(free, "scope") | settings.roles), Pseudonyms()
-    tables = _without_identities(tables, settings, heads[0].formulas, pseudonyms)
+    settings = _with_equipment_as_scopes(tables, settings)
+    shown = _pseudonyms_by_column(tables, settings, heads[0].formulas, pseudonyms)
+    if settings.where:
+        true, discreet = in_both_forms(settings.where, shown)
+        tables = tables.map(partial(keep_where, condition=true, shown_as=without_identities(discreet, hint=3)))
+        settings = structs.replace(settings, where=discreet)
+    if any(shown.values()):
+        tables = tables.spend(lambda table: replace(table, frame=pseudonymised(table.frame, shown)))
     files = {file: pseudonyms.within(file) for head in heads for file in _files(head)}
     parts = tables.numbered().map(partial(_with_origin, starts=[0, *accumulate(lengths)], files=files))
     del tables  # so that the steps below can free what they replace
@@ -132,10 +143,27 @@ def _time(tables: Parts[Table], settings: Settings) -> str | None:
     return scope_of_kind(name_columns(rows, ignored), "time")
 
 
-def _without_identities(
+def _renamed(table: Table, names: dict[str, str]) -> Table:
+    known = {
+        name: kind for name, kind in table.settled.known_types.items() if name not in names or kind == "cumulative"
+    }
+    return replace(table, frame=table.frame.rename(names), settled=structs.replace(table.settled, known_types=known))
+
+
+def _with_equipment_as_scopes(tables: Parts[Table], settings: Settings) -> Settings:
+    """Its addresses then stay readable, also in a check whose few rows could not tell."""
+    found = tables.gather(lambda table: element_addresses(table.frame))
+    if not settings.read.known_types:  # or a check's few clients could pass for servers
+        found += tables.gather(lambda table: server_addresses(table.frame))
+    taken = settings.given("condition", "evidence", "twin", "ignored")
+    scopes = [name for names in found for name in names if name not in taken]
+    return structs.replace(settings, roles=dict.fromkeys(scopes, "scope") | settings.roles)
+
+
+def _pseudonyms_by_column(
     tables: Parts[Table], settings: Settings, formulas: Mapping[str, Formula], pseudonyms: Pseudonyms
-) -> Parts[Table]:
-    """With pseudonyms from here on, so that no output can hold an identity; but in columns that the user asks for."""
+) -> dict[str, dict[str, str]]:
+    """What each identity is shown as, so that no output can hold one; but in columns that the user asks for."""
     computed = {name for formula in formulas.values() for name in formula.inputs}
     readable = {*settings.given("scope", "condition", "evidence"), *settings.kpi, *filter(None, [settings.by])}
     heads = tables.gather(lambda table: subsample(table.frame, ROWS_STUDIED))
@@ -143,10 +171,7 @@ def _without_identities(
     wholly = identity_columns(pl.concat(heads), {*readable, *numeric, *filter(None, [settings.weight])})
     found = tables.gather(lambda table: to_be_hidden(table.frame, wholly, readable))
     values = {name: pl.concat(own[name] for own in found if name in own).unique() for name in set().union(*found)}
-    shown = {name: pseudonyms_in(name, own, name in wholly, pseudonyms) for name, own in values.items()}
-    if not any(shown.values()):
-        return tables
-    return tables.spend(lambda table: replace(table, frame=pseudonymised(table.frame, shown)))
+    return {name: pseudonyms_in(name, own, name in wholly, pseudonyms) for name, own in values.items()}
 
 
 def _cut(frame: pl.DataFrame) -> list[pl.DataFrame]:
@@ -190,10 +215,19 @@ def _head(table: Table) -> tuple[int, Table]:
 
 def _may_need(settings: Settings, column: str) -> bool:
     """Whether the settings name a column, or leave the KPI open, which it might be."""
+    texts = _naming_texts(settings)
+    return not settings.kpi or any(column.lower() in text or text in words(column) for text in texts)
+
+
+def _is_named(settings: Settings, column: str) -> bool:
+    unwanted = (name.lower() for name in settings.given("twin", "ignored"))
+    return any(column.lower() in text for text in (*_naming_texts(settings), *unwanted))
+
+
+def _naming_texts(settings: Settings) -> list[str]:
     given = settings.given("condition", "scope", "evidence")
     texts = [*settings.kpi, *settings.formulas.values(), *settings.join_on, *given]
-    texts += filter(None, [settings.where, settings.by, settings.weight])
-    return not settings.kpi or any(column.lower() in text.lower() or text.lower() in words(column) for text in texts)
+    return [text.lower() for text in (*texts, settings.where, settings.by, settings.weight) if text]
 
 
 def _discreet(decision: Decision) -> Decision:
@@ -207,17 +241,9 @@ def _files(table: Table) -> list[str]:
     return kind.categories.to_list() if isinstance(kind, pl.Enum) else []
 
 
-def _completed(table: Table, settings: Settings) -> Table:
-    """With the formulas and the filter of the settings."""
+def _with_formulas(table: Table, settings: Settings) -> Table:
     table = add_formulas(table, settings.formulas)
-    table = add_formulas(table, {kpi: kpi for kpi in settings.kpi if kpi not in table.frame.columns})
-    if not settings.where:
-        return table
-    table, discreet = keep_where(table, settings.where), without_identities(settings.where, hint=3)
-    if discreet == settings.where:
-        return table
-    reasons = pl.col("skipped").cast(pl.String).str.replace(settings.where, discreet, literal=True)
-    return replace(table, origin=table.origin.with_columns(reasons))
+    return add_formulas(table, {kpi: kpi for kpi in settings.kpi if kpi not in table.frame.columns})
 
 
 def _spelled_as(settings: Settings, columns: Sequence[str]) -> Settings:

@@ -1,7 +1,9 @@
 """model.json: all that `check` needs of a diagnosis."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from netwhy.methods import method_named, method_names
 from netwhy.pipeline.drift import RARE_GAPS, Seen, fair_draw, seen_in, unchanging
 from netwhy.pipeline.stored import read_stored, write_stored
 from netwhy.settings import Settings
-from netwhy.tables.addresses import without_password
+from netwhy.tables.addresses import PASSWORD, TOKEN, without_password
 
 MODEL_FORMAT = 2
 _REMEDY = "Restore it, or run `netwhy diagnose` for a new one."
@@ -49,6 +51,7 @@ class Model(Struct, frozen=True, kw_only=True):
     id: str  # of the diagnosis; it stays when a check adds causes
     settings: Settings
     sections: list[Section]
+    seal: str = ""  # shows that this user has named the servers in `settings`
 
     @property
     def causes(self) -> list[Cause]:
@@ -77,9 +80,34 @@ def model_of(several: Sequence[Findings], settings: Settings, table: pl.DataFram
     joined = tuple(
         str(Path(other).resolve()) if Path(other).exists() else without_password(other) for other in settings.join
     )
-    return Model(
-        format=MODEL_FORMAT, id=digest(sections), settings=structs.replace(settings, join=joined), sections=sections
-    )
+    settings = structs.replace(settings, join=joined)
+    return Model(format=MODEL_FORMAT, id=digest(sections), settings=settings, sections=sections, seal=_seal(settings))
+
+
+def servers_of(model: Model) -> tuple[str, ...]:
+    """The addresses to ask again. The environment's secrets go to none that somebody else has written into a model."""
+    addresses = model.settings.read.addresses
+    if not addresses:
+        raise NetwhyError("The model was made from files, and has no query to ask again. Give the files to check.")
+    secret = next(filter(os.environ.get, (PASSWORD, TOKEN, "PGPASSWORD")), None)
+    if secret and _servers(model.settings) and not (model.seal and model.seal == _seal(model.settings)):
+        raise NetwhyError(
+            f"The model was made under another account, or has been changed, and {secret} would be sent to "
+            f"{', '.join(addresses)}. If that is right, give the address after the model."
+        )
+    return addresses
+
+
+def _servers(settings: Settings) -> list[str]:
+    return [address for address in settings.read.addresses if not address.startswith("sqlite")]
+
+
+def _seal(settings: Settings) -> str:
+    """A hash of the servers, under the user's key for pseudonyms; none where no key can be kept."""
+    with suppress(NetwhyError):
+        if servers := _servers(settings):
+            return hashlib.blake2b(msgspec.json.encode(servers), key=Pseudonyms().key, digest_size=16).hexdigest()
+    return ""
 
 
 def digest(content: object) -> str:

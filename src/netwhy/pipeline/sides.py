@@ -46,7 +46,8 @@ def of_inputs(first: Source, second: Source, settings: Settings, cluster: object
 
     def both_of(leading: Source, following: Source) -> tuple[Input, Input]:
         loaded = load(leading, settings, cluster)
-        return loaded, load(following, structs.replace(settings, read=loaded.settings.read), cluster)
+        alike = structs.replace(settings, read=loaded.settings.read, roles=loaded.settings.roles)
+        return loaded, load(following, alike, cluster)
 
     try:
         ours, theirs = both_of(first, second)

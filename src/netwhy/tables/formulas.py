@@ -82,12 +82,12 @@ def inputs_of(text: str, columns: Collection[str]) -> tuple[list[str], set[str]]
     return list(dict.fromkeys(token.column for token in tokens if token.column)), below
 
 
-def keep_where(table: Table, condition: str) -> Table:
+def keep_where(table: Table, condition: str, shown_as: str | None = None) -> Table:
     """`table` with the rows that do not meet `condition` marked as skipped."""
     kept = _evaluate(condition, table.frame)
     if kept.dtype != pl.Boolean:
         raise NetwhyError(f"`{condition}` is no condition. Compare it with something, as in `{condition} > 0`.")
-    return table.skipping(~kept.fill_null(False), f"not where {condition}")
+    return table.skipping(~kept.fill_null(False), f"not where {shown_as or condition}")
 
 
 def _evaluate(text: str, frame: pl.DataFrame) -> pl.Series:
