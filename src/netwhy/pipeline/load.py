@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -109,7 +109,7 @@ def _loaded(source: Source, settings: Settings, cluster: object) -> Input:
     parts = tables.numbered().map(partial(_with_origin, starts=[0, *accumulate(lengths)], files=files))
     del tables  # so that the steps below can free what they replace
     if len(lengths) > 1:
-        parts = _with_compact_names(parts)
+        parts = _compacted(parts)
     if cluster is None:
         parts = LocalParts([part for cut in parts.spend(_cut) for part in cut])
     first = next(place for place, length in enumerate(lengths) if length)
@@ -179,8 +179,12 @@ def _cut(frame: pl.DataFrame) -> list[pl.DataFrame]:
     return [part.rechunk() for part in frame.iter_slices(PART_ROWS)]
 
 
-def _with_compact_names(parts: Parts[pl.DataFrame]) -> Parts[pl.DataFrame]:
-    """Store the names of cells and the like as numbers: as text they take 16 bytes a row."""
+def _compacted(parts: Parts[pl.DataFrame]) -> Parts[pl.DataFrame]:
+    """Store names as numbers, since as text they take 16 bytes a row, and counts in 4 bytes where they fit amply."""
+
+    def small_in(frame: pl.DataFrame) -> set[str]:
+        whole = frame.select(pl.col(pl.Int64))
+        return {one.name for one in whole if all(abs(cast(int, end) or 0) < 2**30 for end in (one.min(), one.max()))}
 
     def names_in(frame: pl.DataFrame) -> dict[str, pl.Series]:
         distinct = (column.drop_nulls().unique() for column in frame.select(pl.col(pl.String).exclude(SKIPPED)))
@@ -188,7 +192,8 @@ def _with_compact_names(parts: Parts[pl.DataFrame]) -> Parts[pl.DataFrame]:
 
     seen = parts.gather(names_in)
     shared = {name: pl.concat(one[name] for one in seen).unique().sort() for name in set(seen[0]).intersection(*seen)}
-    kinds = {name: pl.Enum(values) for name, values in shared.items() if len(values) <= MOST_NAMES}
+    kinds: dict[str, pl.DataType] = dict.fromkeys(set.intersection(*parts.gather(small_in)), pl.Int32())
+    kinds |= {name: pl.Enum(values) for name, values in shared.items() if len(values) <= MOST_NAMES}
     return parts.spend(lambda frame: frame.with_columns(pl.col(name).cast(kind) for name, kind in kinds.items()))
 
 
