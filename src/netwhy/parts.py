@@ -3,6 +3,8 @@
 Every step that touches all rows is a function of one part. Only sums, histograms and bounded samples come back.
 """
 
+import ctypes
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import polars as pl
 
+MANY_PARTS = 16
 T = TypeVar("T")
 U = TypeVar("U")
 Summable = TypeVar("Summable", bound=Any)
@@ -69,6 +72,8 @@ class LocalParts(Parts[T]):
         self._parts = parts
 
     def map(self, step: Callable[[T], U]) -> "LocalParts[U]":
+        if len(self._parts) >= MANY_PARTS:
+            _hand_back_freed_memory()
         return LocalParts(self.gather(step))
 
     def gather(self, step: Callable[[T], U]) -> list[U]:
@@ -95,3 +100,9 @@ class LocalParts(Parts[T]):
 
     def __iter__(self) -> Iterator[T]:
         return iter(self._parts)
+
+
+def _hand_back_freed_memory() -> None:
+    """glibc keeps what numpy has freed, where polars cannot use it: a quarter of the peak, on large counters."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -43,12 +43,17 @@ def carried_columns(loaded: Input) -> Parts[pl.DataFrame] | None:
 def row_results(several: Sequence[Findings], carried: Parts[pl.DataFrame] | None = None) -> Parts[pl.DataFrame]:
     """A row for every data row of the input, in order. With several KPIs, a row shows the one that is worst off."""
     name_kpi = len({findings.kpi.name for findings in several}) > 1
-    pieces = [
-        one.rows.map(partial(_judged, causes=one.causes, kpi=one.kpi.name if name_kpi else None)) for one in several
-    ]
-    pieces += [findings.skipped.map(_skipped) for findings in several]
-    rows = pieces[0].beside(*pieces[1:]).map(_in_order)
-    return rows.beside(carried).map(_with_input) if carried else rows.map(lambda frame: frame.drop(ROW))
+    steps = [partial(_judged, causes=one.causes, kpi=one.kpi.name if name_kpi else None) for one in several]
+    first, *others = [*(one.rows for one in several), *(one.skipped for one in several)]
+
+    def merged(frames: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
+        judged = [step(frame) for step, frame in zip(steps, frames, strict=False)]
+        rows = _in_order([*judged, *map(_skipped, frames[len(steps) :])])
+        return rows if keeps_row else rows.drop(ROW)
+
+    keeps_row = carried is not None
+    rows = first.beside(*others).map(merged)
+    return rows.beside(carried).map(_with_input) if carried else rows
 
 
 def _judged(frame: pl.DataFrame, causes: Sequence[Cause], kpi: str | None) -> pl.DataFrame:
@@ -79,7 +84,7 @@ def _skipped(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(ROW, *names, anomaly=abnormal.cast(pl.Int8)).cast({SKIPPED: pl.Categorical}).rename(names)
 
 
-def _in_order(pieces: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
+def _in_order(pieces: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Where several pieces have a row, the first cause counts, or else the anomaly or the highest score."""
     rows = pl.concat(pieces, how="diagonal")
     if len(rows) == len(pieces[0]):
