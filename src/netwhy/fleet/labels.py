@@ -40,8 +40,8 @@ class Comparison(NamedTuple):
     labels: int
     new_error: float
     old_error: float
-    lead: float  # of the new rules, in standard errors of the paired difference
-    cautious_lead: float  # the same, had every row on which they differ been thinned as much as any was
+    advantage: float  # of the new rules, in standard errors of the paired difference
+    cautious_advantage: float  # the same, had every row on which they differ been thinned as much as any was
 
     def __str__(self) -> str:
         return f"{self.new_error:.1%} wrong against {self.old_error:.1%} on {self.labels:,} labels"
@@ -78,14 +78,14 @@ class LabelSample:
 
         Elements upload all of a window that went badly and a sample of the rest. So the mistakes of the rules that
         they run are all seen, and their successes come rarely, with large weights. Before such rows have turned up,
-        the plain lead makes those rules look surely worse; the cautious one does not.
+        the plain advantage makes those rules look surely worse; the cautious one does not.
         """
         weights = self.examples.weights / (self.examples.weights.sum() or 1)
         new_wrong, old_wrong = weights * self.mistakes(new), weights * self.mistakes(old)
         gains = old_wrong - new_wrong
         variances = np.array([gains @ gains, np.abs(gains).sum() * weights.max(initial=0)])
-        leads = gains.sum() / np.sqrt(np.where(variances > 0, variances, 1))
-        return Comparison(len(weights), float(new_wrong.sum()), float(old_wrong.sum()), *leads.tolist())
+        advantages = gains.sum() / np.sqrt(np.where(variances > 0, variances, 1))
+        return Comparison(len(weights), float(new_wrong.sum()), float(old_wrong.sum()), *advantages.tolist())
 
 
 def gather(

@@ -22,12 +22,12 @@ MOST_MARKS = 12  # of versions in a chart; the latest
 Points = Sequence[tuple[float, float]]
 
 
-def percent(share: float | None) -> str:
-    """A share for people."""
+def fine_percent(share: float | None) -> str:
+    """To a tenth of a point."""
     return "-" if share is None else f"{share:.1%}"
 
 
-def moment(time: float) -> str:
+def utc_time(time: float) -> str:
     """A time for people, in UTC."""
     return f"{datetime.fromtimestamp(time, UTC):%d %b %H:%M}"
 
@@ -37,7 +37,7 @@ def points(share: float) -> str:
     return f"{round(100 * share, 1) + 0:.1f}"
 
 
-templates = Templates(__file__, moment=moment, percent=percent, points=points, rules_shown=RULES_SHOWN)
+templates = Templates(__file__, utc_time=utc_time, fine_percent=fine_percent, points=points, rules_shown=RULES_SHOWN)
 
 
 def line_chart(

@@ -20,9 +20,9 @@ from netwhy.fleet.versions import Version
 from netwhy.rules import RuleSet
 
 FEWEST_HELD_OUT = 20
-BETTER = 1.28  # the lead, in standard errors, that earns a trial: one-sided 10%
+BETTER = 1.28  # the advantage, in standard errors, that earns a trial: one-sided 10%
 STALE = 4 * HOUR  # from then on, newer rules may overtake a trial,
-OVERTAKING = 2.33  # with this lead: one-sided 1%, since the trial's evidence is lost
+OVERTAKING = 2.33  # with this advantage: one-sided 1%, since the trial's evidence is lost
 TIGHTENING = 0.8  # the paper's factor for A_p
 LEAST_TOLERANCE = 0.05  # labels are noisy, so some verdicts always look wrong
 ODD_ERROR = 0.3  # an element is left out if it is wrong this often, and thrice as often as the median one
@@ -60,7 +60,7 @@ def _advance(store: Store, group: str, policy: Policy, now: float) -> str:
     return _learn(store, active, policy, now)
 
 
-def _learn(store: Store, active: Version, policy: Policy, now: float, least_lead: float = BETTER) -> str:
+def _learn(store: Store, active: Version, policy: Policy, now: float, least_advantage: float = BETTER) -> str:
     start = versions.starting_point(store, active.grp).rule_set
     sample = gather(store, active.grp, [start], policy, now)
     if not len(sample.examples):
@@ -76,7 +76,7 @@ def _learn(store: Store, active: Version, policy: Policy, now: float, least_lead
     held_out = sample[sample.held_out]
     test = held_out.compare(candidate, active.rule_set)
     _tighten(store, active.grp, test.old_error)
-    if policy.guarded and (objection := _objection(test, held_out, candidate, active.rule_set, least_lead)):
+    if policy.guarded and (objection := _objection(test, held_out, candidate, active.rule_set, least_advantage)):
         return f"Version {active.number} stays: new rules {objection}."
     with store.writing():
         reviews.require_unchanged(store, active)
@@ -87,9 +87,9 @@ def _learn(store: Store, active: Version, policy: Policy, now: float, least_lead
 
 
 def _objection(
-    test: Comparison, held_out: LabelSample, candidate: RuleSet, active: RuleSet, least_lead: float
+    test: Comparison, held_out: LabelSample, candidate: RuleSet, active: RuleSet, least_advantage: float
 ) -> str | None:
-    if test.lead < least_lead:
+    if test.advantage < least_advantage:
         return f"were not clearly better, {test} held out"
     # After a quiet night, rules that never raise the alarm make the fewest mistakes.
     f1 = held_out.alarm_f1(candidate)
@@ -126,7 +126,7 @@ def _consensus(sample: LabelSample, start: RuleSet, active: RuleSet, policy: Pol
         others = sample.without(suspects)
         with suppress(NetwhyError):  # the others may have nothing to teach
             theirs = _candidate(others, start, policy)
-            if others[others.held_out].compare(theirs, everyones).lead >= BETTER:
+            if others[others.held_out].compare(theirs, everyones).advantage >= BETTER:
                 return theirs
     return everyones
 

@@ -13,7 +13,7 @@ from netwhy.fleet.policy import Policy
 from netwhy.fleet.store import DAY, HOUR, Store
 from netwhy.fleet.versions import Version
 
-WORSE = -2.33  # the lead, in standard errors, that ends a version: one-sided 1%, as it is asked again and again
+WORSE = -2.33  # the advantage, in standard errors, that ends a version: one-sided 1%, as it is asked again and again
 FEWEST_LABELS = 20
 FEWEST_WITHHELD = 10  # under the version on trial
 TRIAL_PATIENCE = 48  # trial periods to wait for evidence
@@ -151,7 +151,7 @@ def _by_labels(store: Store, new: Version, old: Version, policy: Policy, now: fl
     if record.labels < FEWEST_LABELS:
         return _Finding(False, False, "too few of its elements' readings have an outcome and a target")
     passes = record.new_error <= record.old_error and sample.alarm_f1(new.rule_set) > 0
-    return _Finding(passes, record.cautious_lead < WORSE, str(record))
+    return _Finding(passes, record.cautious_advantage < WORSE, str(record))
 
 
 def _by_relief(store: Store, new: Version, old: Version, now: float) -> _Finding:
@@ -159,13 +159,13 @@ def _by_relief(store: Store, new: Version, old: Version, now: float) -> _Finding
     since = new.since if new.stage == "trial" else now - effects.LOOK_BACK  # in a trial, both run side by side
     effect, relief, error = _relief(store, new, since)
     _, old_relief, old_error = _relief(store, old, since)
-    lead = (relief - old_relief) / (math.hypot(error, old_error) or 1)
+    advantage = (relief - old_relief) / (math.hypot(error, old_error) or 1)
     if not effect or effect.withheld < FEWEST_WITHHELD:
         return _Finding(False, False, "too few remedies were due to judge them")
-    if lead < WORSE and not effect.harms:
+    if advantage < WORSE and not effect.harms:
         return _Finding(False, True, f"its remedies relieved {relief:.1%} of the overload, against {old_relief:.1%}")
-    passes = _shown_to_help(store, new.grp, now) and relief > 0 and lead > -1
-    return _Finding(passes, effect.harms and lead < 0, str(effect))
+    passes = _shown_to_help(store, new.grp, now) and relief > 0 and advantage > -1
+    return _Finding(passes, effect.harms and advantage < 0, str(effect))
 
 
 def _relief(store: Store, version: Version, since: float) -> tuple[Effect | None, float, float]:
