@@ -3,9 +3,9 @@
 The captures are of real TCP in network namespaces; see `_capture_lab`.
 """
 
-import resource
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +14,7 @@ import polars as pl
 import netwhy
 from benchmarks import _capture_lab as lab
 from benchmarks._capture_peers import tcptrace_rows, tshark_rows
-from benchmarks._process import NETWHY, measure
+from benchmarks._process import NETWHY, measure, timed
 from netwhy.tables import read_table
 
 FIELDS = ["tcp.stream", "tcp.len", "tcp.window_size", "tcp.analysis.ack_rtt", "tcp.analysis.retransmission"]
@@ -67,14 +67,9 @@ def speed(path, folder):
     }
     packets = read_table(path).frame.select(pl.sum("packets")).item()
     for name, command in commands.items():
-        cpu, seconds, peak = min(_timed(command) for _ in range(1 if "tshark" in name else 3))
+        _, cpu, (seconds, peak) = timed(partial(measure, command), runs=1 if "tshark" in name else 3)
         figures = f"{seconds:.2f} | {cpu:.2f} | {peak:.0f}"
         print(f"| {packets:,} | {path.stat().st_size / 1e6:.0f} | {name} | {figures} |", flush=True)
-
-
-def _timed(command):
-    before, (seconds, peak) = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), measure(command)[:2]
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, seconds, peak
 
 
 def run(shared: Path | None) -> None:

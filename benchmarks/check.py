@@ -8,12 +8,9 @@ With --shared: on data/tcp-lab, the model learns from the first seven days. The 
 and as they were recorded again without their faults.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +18,7 @@ import polars as pl
 
 import netwhy
 from benchmarks._large import FILE_ROWS, speed_tests
+from benchmarks._process import timed
 
 SIZES = (10_000, 1_000_000, 3_000_000)
 FAULTY = (
@@ -63,14 +61,8 @@ def _speed(folder: Path) -> None:
             "`netwhy check`": partial(call, command),
         }
         for name, work in ways.items():
-            wall, cpu = min(_timed(work) for _ in range(3))
+            wall, cpu, _ = timed(work, runs=3)
             print(f"| {rows:,} | {name} | {wall:.2f} | {cpu:.2f} | {rows / wall:,.0f} |", flush=True)
-
-
-def _timed(work: Callable[[], object]) -> tuple[float, float]:
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    work()
-    return time.perf_counter() - wall, sum(os.times()[:4]) - cpu
 
 
 def _verdicts(lab: Path) -> None:

@@ -8,9 +8,9 @@
    NETWHY_FUZZYLITE_PYTHON names. Times are processor time, the least of five runs.
 """
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks import _rules_peers as peers
+from benchmarks._process import timed
 from netwhy.learning import Examples, assess, complete_labels, fit, spheres
 from netwhy.learning.fitting import MAX_RULES
 from netwhy.rules import Output, preset
@@ -56,11 +57,6 @@ def _print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), end="\n\n", flush=True)
 
 
-def _timed(work: Callable):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
-
-
 def _on_ap_load(folder: Path) -> None:
     results = {}
     for path in sorted(folder.glob("*.csv.gz")):
@@ -77,7 +73,7 @@ def _on_ap_load(folder: Path) -> None:
 
 def _figures(examples: Examples) -> dict[str, float]:
     train, test, start = examples[:TRAINING], examples[TRAINING:], preset("table-1")
-    rules, seconds = _timed(lambda: fit(train))
+    seconds, _, rules = timed(lambda: fit(train))
     few = [fit(train[first : first + 100]) for first in range(0, 2_000, 100)]
     return {
         "Table I": assess(start, test).accuracy,
@@ -119,10 +115,10 @@ def _on_made_tasks() -> None:
     def row(task: str) -> list[str]:
         examples = _made(task)
         train, test = examples[:TRAINING], examples[TRAINING:]
-        rules, seconds = _timed(lambda: fit(train))
+        seconds, _, rules = timed(lambda: fit(train))
         cells = [task, str(len(rules.rules)), f"{assess(rules, test).accuracy:.1%} in {seconds:.2f} s"]
         for model in (DecisionTreeClassifier(max_leaf_nodes=MAX_RULES), HistGradientBoostingClassifier()):
-            _, seconds = _timed(lambda model=model: model.set_params(random_state=0).fit(train.values.T, train.ranks))
+            seconds = timed(partial(model.set_params(random_state=0).fit, train.values.T, train.ranks)).wall
             cells.append(f"{model.score(test.values.T, test.ranks):.1%} in {seconds:.2f} s")
         return cells
 
