@@ -111,6 +111,18 @@ def test_large_json_lines_with_a_surprise_that_no_sample_sees(read, monkeypatch,
     assert read(text).frame.equals(careful)
 
 
+@pytest.mark.parametrize(
+    "inner", [{"b": 2.5}, {"b": 1, "new": 7}, {"b": 2**60 + 1}, {"b": "NIL"}, {"b": {"c": 2}}, {"b": None}, {}, 5, "x"]
+)
+def test_large_nested_json_lines_with_a_surprise_that_no_sample_sees(read, monkeypatch, inner):
+    usual = '{"a": {"b": 1}, "c": "x"}\n'
+    text = usual * 75 + json.dumps({"a": inner, "c": "y"}) + "\n" + usual * 925
+    careful = read(text).frame
+    monkeypatch.setattr("netwhy.tables.formats.json_records.LARGE_BYTES", 100)
+    monkeypatch.setattr("netwhy.tables.formats.json_records.SAMPLE_BYTES", 100)
+    assert read(text).frame.equals(careful)
+
+
 def test_a_pandas_frame_is_typed_like_a_file_and_left_untouched():
     frame = pd.DataFrame(
         {

@@ -12,6 +12,7 @@ from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import polars as pl
 
 from netwhy.errors import NetwhyError
@@ -85,8 +86,18 @@ class Content:
         return chain([first], rest)
 
     @cached_property
+    def only_document(self) -> list[tuple[int, Any]]:
+        """The JSON value with its line, if the file is just one, as most are. msgspec reads that twice as fast."""
+        try:
+            document = msgspec.json.decode(self.text)
+        except (ValueError, RecursionError):
+            return []
+        start = self.text.find(self.text[:4096].lstrip()[:1])
+        return [(self.text.count(b"\n", 0, start) + 1, document)]
+
+    @cached_property
     def _documents(self) -> tuple[tuple[int, Any], Iterator[tuple[int, Any]]]:
-        documents = _json_documents(self.name, self.text)
+        documents = iter(self.only_document) if self.only_document else _json_documents(self.name, self.text)
         return next(documents), documents
 
     @contextmanager

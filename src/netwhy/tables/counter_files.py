@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from netwhy.errors import NetwhyError
@@ -20,10 +22,13 @@ Results = dict[str, str | None]  # by counter
 class CounterFile:
     """A base for the readers, which handle the `opened` and `closed` elements and `add` what they find.
 
+    Nearly all elements are results. So those that hold them are built without a call for each, and given to `take`.
+
     expat itself fetches nothing, and a file that declares entities is refused before any is used.
     """
 
     standard = ""  # as messages name the format
+    records: tuple[str, ...] = ()  # the elements that hold one object's results
 
     def __init__(self, content: Content) -> None:
         self.name = content.name
@@ -34,16 +39,17 @@ class CounterFile:
         self._texts: list[str] = []
         self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
-        self._parser.StartElementHandler = self._start
-        self._parser.EndElementHandler = self._end
         self._parser.EntityDeclHandler = self._parser.SkippedEntityHandler = self._refuse_entity
-        self._parser.CharacterDataHandler = self._texts.append
+        self._listen(self._start, self._end, self._texts.append)
 
     def opened(self, tag: str, attributes: dict[str, str]) -> None:
         """An element starts."""
 
     def closed(self, tag: str, text: str) -> None:
         """An element ends."""
+
+    def take(self, record: Element, line: int) -> None:
+        """One of the `records`, which starts on this line, has ended."""
 
     @property
     def line(self) -> int:
@@ -96,17 +102,35 @@ class CounterFile:
         """The refusal of a file that does `what` on the current line."""
         return NetwhyError(f"{self.name}, line {self.line}, {what}. Export it again, as {self.standard} counters.")
 
+    def _listen(self, start: Callable[..., object], end: Callable[..., object], text: Callable[..., object]) -> None:
+        parser = self._parser
+        parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, text
+
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._texts.clear()
+        if self.depth and local_name(tag) in self.records:
+            self._build(tag, attributes)
+            return
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"nests elements more than {MAX_NESTING} deep")
-        self.opened(tag.rpartition(":")[2], attributes)
+        self.opened(local_name(tag), attributes)
 
     def _end(self, tag: str) -> None:
-        self.closed(tag.rpartition(":")[2], "".join(self._texts).strip())
+        self.closed(local_name(tag), "".join(self._texts).strip())
         self._texts.clear()
         self.depth -= 1
+
+    def _build(self, tag: str, attributes: dict[str, str]) -> None:
+        builder, line = TreeBuilder(), self.line
+        record = builder.start(tag, attributes)
+
+        def end(tag: str) -> None:
+            if builder.end(tag) is record:
+                self._listen(self._start, self._end, self._texts.append)
+                self.take(record, line)
+
+        self._listen(builder.start, end, builder.data)
 
     def _refuse_entity(self, entity: str, *_: object) -> None:
         raise self.error(f"has the XML entity {entity!r}, and entities are never expanded")
@@ -126,14 +150,30 @@ class CounterFile:
         for row, blocks in self._rows.values():
             record = {name: row[name] for name in ("time", "object")} | row
             for block, results in blocks.items():
+                if record.keys().isdisjoint(results) and homonyms.isdisjoint(results):
+                    record |= results
+                    continue
                 for name, result in results.items():
                     column = f"{name} ({block})" if name in homonyms else f"{name} (counter)" if name in row else name
                     record[column] = result or record.get(column)
             yield record
 
 
-def result_of(text: str) -> str | None:
+@lru_cache(maxsize=1 << 16)
+def local_name(tag: str) -> str:
+    """Without its namespace's prefix."""
+    return tag.rpartition(":")[2]
+
+
+def text_of(element: Element) -> str:
+    return (element.text or "").strip()
+
+
+def result_of(written: str | None) -> str | None:
     """A result as written, with a list marked as one, so that `86,87` is never taken for a decimal comma."""
+    if not written or written.isdigit():
+        return written or None
+    text = written.strip()
     if "," in text and not re.search("[A-DF-Za-df-z]", text.replace("NIL", "").replace("NULL", "")):
         return f"[{text.replace(',', ';').replace('NULL', 'NIL')}]"
     return None if text in ("", "NIL", "NULL") else text

@@ -19,20 +19,23 @@ _NEXT_RECORD = re.compile(r"\n\{|\n\x1e")  # the inner objects of one that spans
 class LogDocuments:
     """Lines between the objects are passed over. So is an object that a killed run left, which `decisions` then tell.
 
-    `text` replaces the content's, and `hook` is json's `object_pairs_hook`.
+    `text` replaces the content's, and `hook`, which needs it, is json's `object_pairs_hook`.
     """
 
     def __init__(
         self, content: Content, text: str | None = None, hook: Callable[[list[tuple[str, Any]]], Any] | None = None
     ) -> None:
         self.decisions: list[Decision] = []
-        self._name = content.name
-        self._text = content.text.decode() if text is None else text
+        self._name, self._content, self._text = content.name, content, text
         self._decoder = json.JSONDecoder(object_pairs_hook=hook)
 
     def records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each object with its line. Those of a list are counted instead."""
-        text, broken, has_any = self._text, list[int](), False
+        for line, document in (self._text is None and self._content.only_document) or self._documents():
+            yield from enumerate(document, start=1) if isinstance(document, list) else [(line, document)]
+
+    def _documents(self) -> Iterator[tuple[int, Any]]:
+        text, broken, has_any = self._content.text.decode() if self._text is None else self._text, list[int](), False
         line, start, end = 1, 0, 0
         while found := _NEXT.match(text, end) or _NEXT_LINE.search(text, end):
             line += text.count("\n", start, found.end())
@@ -46,7 +49,7 @@ class LogDocuments:
                 end = resumed.start()
                 continue
             has_any = True
-            yield from enumerate(document, start=1) if isinstance(document, list) else [(line, document)]
+            yield line, document
         if broken and (not has_any or len(broken) > MAX_BROKEN_RECORDS):
             raise NetwhyError(
                 f"{self._name} is cut off or is not valid JSON from line {broken[0]} on. Record it again."

@@ -22,15 +22,15 @@ _SAMPLED = {
     "snd_wnd": ("rwnd_{}_bytes", 1),
 }
 _KEYS = re.compile(rb'"(?:intervals"\s*:\s*\[|test_start"|event"\s*:\s*"error",\s*"data")')
-_NO_NUMBER = re.compile(r'(?<=":)\s*-?(?:nan|inf)\b')  # as C prints them
-_MESSAGE = re.compile(r"(?m)^(?:iperf3|(?i:warning)):.*")  # from the standard error, which may land anywhere
+_NO_NUMBER = re.compile(r'":\s*-?(?:nan|inf)\b')  # as C prints them
+_MESSAGE = re.compile(r"\n(?:iperf3|(?i:warning)):.*")  # from the standard error, which may land anywhere
 
 
 def read(content: Content, options: ReadOptions) -> list[RawTable] | None:
     """The tests of one log."""
     if not _KEYS.search(content.text, 0, 1_000_000):
         return None
-    text = _MESSAGE.sub("", _NO_NUMBER.sub("null", content.text.decode()))
+    text = _MESSAGE.sub("\n", _NO_NUMBER.sub('":null', content.text.decode()))
     documents = LogDocuments(content, text, _with_second_direction)
     records = documents.records()
     first = next(records, None)

@@ -24,10 +24,12 @@ _KEY = re.compile(rb'[{,]\s*"([^"]*)"\s*:')
 
 def read(content: Content, options: ReadOptions) -> list[RawTable]:
     """A row for each record."""
-    place, name, data, documents = content.place, content.name, content.text, content.documents()
-    if (frame := _flat_lines(name, data)) is not None:
+    place, name, data = content.place, content.name, content.text
+    if (frame := _plain_lines(name, data)) is not None:
         return [from_polars(place, name, frame)]
-    rows = ({**flattened(name, record), LINE: line, SKIPPED: None} for line, record in _records(name, documents))
+    rows = (
+        {**flattened(name, record), LINE: line, SKIPPED: None} for line, record in _records(name, content.documents())
+    )
     frames, names, height = [], set[str](), 0
     while chunk := list(islice(rows, CHUNK_ROWS)):
         frames.append(from_records(name, place, chunk))
@@ -38,30 +40,39 @@ def read(content: Content, options: ReadOptions) -> list[RawTable]:
     return [RawTable(pl.concat(frames, how="diagonal_relaxed"))]
 
 
-def _flat_lines(name: str, data: bytes) -> pl.DataFrame | None:
-    """A large file through polars' faster parser, if it has one record on every line and nothing nested."""
+def _plain_lines(name: str, data: bytes) -> pl.DataFrame | None:
+    """A large file through polars' faster parser, if it has one record on every line and no lists."""
     if len(data) < LARGE_BYTES or b"[" in data:
         return None
     starts = (data.find(b"\n", at) + 1 for at in range(0, len(data), len(data) // 20))
     sample = b"".join(data[start : data.rfind(b"\n", start, start + SAMPLE_BYTES) + 1] for start in (0, *starts))
-    if not sample or sample.count(b"{") != sample.count(b"\n") or len(set(_KEY.findall(sample))) > MAX_FAST_KEYS:
+    depth = max((line.count(b"{") for line in sample.splitlines()), default=0)  # at most
+    if not 0 < depth <= MAX_NESTING or len(set(_KEY.findall(sample))) > MAX_FAST_KEYS:
         return None
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     try:
         seen = pl.read_ndjson(sample, infer_schema_length=None)
-        check_cells(name, lines, seen.width, CELLS_PER_TEXT_BYTE * len(data))
+        check_cells(name, lines, len(_columns(seen)), CELLS_PER_TEXT_BYTE * len(data))
         frame = pl.read_ndjson(data, schema={column.name: _widest(column) for column in seen})
     except pl.exceptions.PolarsError:
         return None  # Python's parser also takes NaN, and says where an error is
     # polars drops the keys and values that the sample did not foresee. So every key must be accounted for.
-    missing = data.count(b'":') - sum(frame.count().row(0))
+    missing = data.count(b'":') - sum(column.count() for column in _columns(frame))
     if missing and missing != data.count(b'":null') + data.count(b'": null'):
         return None
-    return frame if frame.height == lines and all(map(_is_exact, seen, frame)) else None
+    return frame if frame.height == lines and all(map(_is_exact, _columns(seen), _columns(frame))) else None
+
+
+def _columns(frame: pl.DataFrame) -> list[pl.Series]:
+    """Each key's values: the outer keys first, then those of inner records."""
+    inner = (_columns(column.struct.unnest()) for column in frame if column.dtype == pl.Struct)
+    return [*frame, *chain.from_iterable(inner)]
 
 
 def _widest(column: pl.Series) -> pl.DataType:
     """A later number may have decimals, unless these are too long for a float."""
+    if column.dtype == pl.Struct:
+        return pl.Struct({inner.name: _widest(inner) for inner in column.struct.unnest()})
     if column.dtype == pl.Int64 and _fits_a_float(column):
         return pl.Float64()
     return pl.String() if column.dtype == pl.Null else column.dtype

@@ -34,7 +34,7 @@ _EVENTS = {
     "HOF": "handover failure",
 }
 _WEIGHTS = {text: weight for weight, text in enumerate(_EVENTS.values())}
-_LINE = re.compile(rf"^(#START|GPS|CELLMEAS|CHI|CI|CQI|TAD|PLAID|DRATE|{'|'.join(_EVENTS)}),(.*)", re.MULTILINE)
+_LINE = re.compile(rf"\n(#START|GPS|CELLMEAS|CHI|CI|CQI|TAD|PLAID|DRATE|{'|'.join(_EVENTS)}),(.*)")
 
 
 def read(content: Content, options: ReadOptions) -> list[RawTable]:
@@ -62,7 +62,7 @@ class _Log:
 
     def rows(self, name: str, text: str) -> Iterator[Values]:
         """A row for each second in which something was logged."""
-        line, first_line, counted = 1, 0, 0
+        line, first_line, counted = 2, 0, 0  # a match starts at the end of the line before
         for found in _LINE.finditer(text):
             line += text.count("\n", counted, found.start())
             counted = found.start()
@@ -93,6 +93,8 @@ class _Log:
             return datetime.strptime(date.strip('"'), "%d.%m.%Y").replace(hour=hour, minute=minute, second=second)
         if self._now == datetime.min:
             raise ValueError("it stands before #START")
+        if (hour, minute, second) == (self._now.hour, self._now.minute, self._now.second):
+            return self._now
         step = (self._now.replace(hour=hour, minute=minute, second=second) - self._now).seconds
         return self._now + timedelta(seconds=step if step < 12 * 3600 else 0)
 
@@ -126,7 +128,7 @@ class _Log:
         row: Values = {"time": self._now.isoformat()}
         for kind in ("GPS", "other", "CELLMEAS", *_LTE_LINES):
             since, values = self._held.get(kind, (datetime.min, {}))
-            row |= values if timedelta() <= self._now - since <= timedelta(seconds=HELD_SECONDS) else {}
+            row |= values if 0 <= (self._now - since).total_seconds() <= HELD_SECONDS else {}
         # CHI: system, band, RRC state, resource blocks, channel, PCI, cell identity, tracking area
         blocks, channel, pci, cell, area = [*self._channel[3:8], *[""] * 5][:5]
         used = row.pop("prb_pct", None)

@@ -19,7 +19,7 @@ _LEFT_OUT = ("type", "result")  # a result's id and address open a page that sho
 def read(content: Content, options: ReadOptions) -> list[RawTable] | None:
     """The tests of one log."""
     first = [record for _, record in islice(LogDocuments(content).records(), 1)]
-    if not (first and first[0].keys() >= {"type", "timestamp"}):
+    if not (first and isinstance(first[0], dict) and first[0].keys() >= {"type", "timestamp"}):
         return None  # another program's records, which hold Ookla's
     documents = LogDocuments(content)
     tables = log_table(content, "Ookla", "test", _rows(content.name, documents), documents.decisions)

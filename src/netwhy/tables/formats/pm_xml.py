@@ -2,15 +2,16 @@
 
 import re
 from datetime import datetime, timedelta
+from xml.etree.ElementTree import Element
 
 from netwhy.tables.content import Content
-from netwhy.tables.counter_files import CounterFile, Results, result_of
+from netwhy.tables.counter_files import CounterFile, Results, local_name, result_of, text_of
 from netwhy.tables.options import ReadOptions
 from netwhy.tables.raw import LINE, NoTableError, RawTable
 
 _ROOTS = ("measCollecFile", "measDataFile", "MeasDataFile", "mdc")
 # TS 32.401 has the same elements under short names, and gives as text what later became attributes.
-_LONG_NAMES = {"mi": "measInfo", "mt": "measType", "mv": "measValue", "sf": "suspect"}
+_LONG_NAMES = {"mi": "measInfo", "mt": "measType"}
 _ATTRIBUTES = {"neun": "userLabel", "nedn": "localDn", "nesw": "swVersion", "mts": "endTime", "gp": "duration"}
 _DURATION = re.compile(
     r"P(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d*)?)S)?)?|(\d+)", re.ASCII
@@ -26,29 +27,24 @@ def read(content: Content, options: ReadOptions) -> list[RawTable]:
 
 
 class _Reader(CounterFile):
-    standard = "3GPP"
+    standard, records = "3GPP", ("measValue", "mv")
 
     def __init__(self, content: Content, *, with_prefix: bool) -> None:
         super().__init__(content)
         self._with_prefix = with_prefix
-        self._prefix = self._sender = self._block = self._object = ""
+        self._prefix = self._sender = self._block = ""
         self._position: str | None = None
-        self._blocks = self._line = 0
+        self._blocks = 0
         self._attributes: dict[str, str] = {}  # gathered from the elements of TS 32.401
         self._element: dict[str, str | None] = {}
         self._period: dict[str, object] = {}
         self._counters: dict[str, str] = {}  # by position
-        self._results: Results = {}
-        self._is_suspect = False
 
     def opened(self, tag: str, attributes: dict[str, str]) -> None:
         if self.depth == 1 and tag not in _ROOTS:
             raise NoTableError(self.name, f"is XML, but no 3GPP counter file (its root is <{tag}>)")
         self._position = attributes.get("p")
-        if tag != "r":
-            self._open(_LONG_NAMES.get(tag, tag), attributes)
-
-    def _open(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = _LONG_NAMES.get(tag, tag)
         if tag == "fileHeader" and self._with_prefix:
             self._prefix = attributes.get("dnPrefix", "")
         elif tag == "fileSender":
@@ -61,42 +57,15 @@ class _Reader(CounterFile):
             self._block = attributes.get("measInfoId") or f"block {self._blocks}"
         elif tag == "granPeriod":
             self._period = self._ending(attributes)
-        elif tag == "measValue":
-            self._object, self._line = attributes.get("measObjLdn", ""), self.line
-            self._results, self._is_suspect = {}, False
 
     def closed(self, tag: str, text: str) -> None:
-        if tag == "r":
-            position = self._position or str(len(self._results) + 1)
-            if position not in self._counters:
-                raise self.error(f"has a result for position {position!r}, which no measType names")
-            self._results[self._counters[position]] = result_of(text)
-        elif not self._close_short(tag, text):
-            self._close(_LONG_NAMES.get(tag, tag), text)
-
-    def _close(self, tag: str, text: str) -> None:
+        tag = _LONG_NAMES.get(tag, tag)
         if tag == "measType":
             self._name_counter(self._position, text)
         elif tag == "measTypes":
             for name in text.split():
                 self._name_counter(None, name)
-        elif tag == "measResults" and text:
-            if len(text.split()) != len(self._counters):
-                raise self.error(f"has {len(text.split())} results for {len(self._counters)} counters")
-            self._results = dict(zip(self._counters.values(), map(result_of, text.split()), strict=True))
-        elif tag == "suspect":
-            self._is_suspect = text.lower() in ("true", "1")
-        elif tag == "measValue":
-            if not self._period:
-                raise self.error("has a measValue without a granPeriod")
-            # An object's name is unique only within its element, so the element's goes before it.
-            name = _joined(self._element.get("element") or self._prefix, self._object)
-            row = {"object": name, **self._element, **self._period, LINE: self._line}
-            self.add(row, self._block, self._results, is_suspect=self._is_suspect)
-
-    def _close_short(self, tag: str, text: str) -> bool:
-        """Whether the element is one that only TS 32.401 has."""
-        if tag in _ATTRIBUTES:
+        elif tag in _ATTRIBUTES:
             self._attributes[_ATTRIBUTES[tag]] = text
             if tag == "gp":
                 self._period = self._ending(self._attributes)
@@ -104,11 +73,31 @@ class _Reader(CounterFile):
             self._element, self._attributes = self._described(self._attributes), {}
         elif tag == "sn":
             self._sender = text
-        elif tag == "moid":
-            self._object = text
-        else:
-            return False
-        return True
+
+    def take(self, record: Element, line: int) -> None:
+        name, is_suspect, counters = record.get("measObjLdn", ""), False, self._counters
+        results: Results = {}
+        for child in record:
+            tag = local_name(child.tag)
+            if tag == "r":
+                position = child.get("p") or str(len(results) + 1)
+                if position not in counters:
+                    raise self.error(f"has a result for position {position!r}, which no measType names")
+                results[counters[position]] = result_of(child.text)
+            elif tag == "measResults" and (texts := text_of(child).split()):
+                if len(texts) != len(counters):
+                    raise self.error(f"has {len(texts)} results for {len(counters)} counters")
+                results = dict(zip(counters.values(), map(result_of, texts), strict=True))
+            elif tag in ("suspect", "sf"):
+                is_suspect = text_of(child).lower() in ("true", "1")
+            elif tag == "moid":
+                name = text_of(child)
+        if not self._period:
+            raise self.error("has a measValue without a granPeriod")
+        # An object's name is unique only within its element, so the element's goes before it.
+        name = _joined(self._element.get("element") or self._prefix, name)
+        row = {"object": name, **self._element, **self._period, LINE: line}
+        self.add(row, self._block, results, is_suspect=is_suspect)
 
     def _name_counter(self, position: str | None, name: str) -> None:
         position = position or str(len(self._counters) + 1)

@@ -159,7 +159,8 @@ def _metric(source: str, name: str, series: Mapping[frozenset[tuple[str, str]], 
     if samples[VALUE].has_nulls() or not samples[TIME].is_between(0, 1e13).all():
         raise NetwhyError(f"{source} has a sample of {name} that is no number, or no time in seconds. Ask again.")
     samples = samples.with_columns(pl.col(TIME).round().cast(pl.Int64), pl.when(pl.col(VALUE).is_finite()).then(VALUE))
-    samples = samples.unique().sort(SERIES, TIME)
+    samples = samples.sort(SERIES, TIME, VALUE)
+    samples = samples.remove(_change(TIME) == 0, pl.col(VALUE).eq_missing(pl.col(VALUE).shift()))
     if samples.select(_change(TIME) == 0).to_series().any():
         raise NetwhyError(f"{source} has two values of {name} for one series and time. Save each query by itself.")
     return Metric(name, labels, samples)

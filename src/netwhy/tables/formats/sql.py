@@ -30,7 +30,7 @@ from netwhy.tables.raw import RawTable, to_series
 from netwhy.tables.stacking import concat
 from netwhy.tables.table import Decision
 
-BATCH_ROWS = 20_000
+BATCH_ROWS = 4_000  # few enough to stay in the processor's cache
 MAX_CELLS = 500_000_000
 CONNECT_SECONDS = 10
 # Quoted text and comments, in which a colon is only a colon; then netwhy's two parameters.

@@ -24,7 +24,14 @@ _ROW = "netwhy:row"
 def read(content: Content, options: ReadOptions) -> list[RawTable]:
     """A row for each entry."""
     name, text = content.name, content.text
-    lines = pl.Series(_ROW, text.decode().split("\n")).str.strip_chars_end(" \r").to_frame().with_row_index(LINE, 1)
+    lines = (
+        pl.Series(_ROW, [text.decode()])
+        .str.split("\n")
+        .explode()
+        .str.strip_chars_end(" \r")
+        .to_frame()
+        .with_row_index(LINE, 1)
+    )
     frames = [_typed(name, rows, header, len(text)) for header, rows in _sections(name, lines)]
     if not frames:
         raise NoTableError(name, "is a Zeek log without entries")
