@@ -8,8 +8,9 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import cache, reduce
 from operator import add
+from threading import current_thread
 from typing import Any, Generic, TypeVar
 
 import polars as pl
@@ -18,11 +19,18 @@ MANY_PARTS = 16
 T = TypeVar("T")
 U = TypeVar("U")
 Summable = TypeVar("Summable", bound=Any)
+_WORKERS = "netwhy-parts"
 
 
 def cores() -> int:
     """Those that this process may use. polars goes by its affinity, its cgroup's quota and POLARS_MAX_THREADS."""
     return pl.thread_pool_size()
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    """They last, since a search takes thousands of steps that are shorter than starting a thread."""
+    return ThreadPoolExecutor(cores(), _WORKERS)
 
 
 class Parts(ABC, Generic[T]):
@@ -77,10 +85,9 @@ class LocalParts(Parts[T]):
         return LocalParts(self.gather(step))
 
     def gather(self, step: Callable[[T], U]) -> list[U]:
-        if len(self._parts) == 1:
-            return [step(self._parts[0])]
-        with ThreadPoolExecutor(cores()) as threads:
-            return list(threads.map(step, self._parts))
+        if len(self._parts) == 1 or current_thread().name.startswith(_WORKERS):  # which would wait for themselves
+            return [step(part) for part in self._parts]
+        return list(_workers().map(step, self._parts))
 
     def spend(self, step: Callable[[T], U]) -> "LocalParts[U]":
         waiting, self._parts = dict(enumerate(self._parts)), ()

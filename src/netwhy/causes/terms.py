@@ -10,6 +10,8 @@ import calendar
 import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -146,7 +148,7 @@ class Near(_Term, frozen=True):
     def selects(self) -> pl.Expr:
         north = pl.col(self.column) - self.latitude
         east = (pl.col(self.longitude_column) - self.longitude) * math.cos(math.radians(self.latitude))
-        return north**2 + east**2 < (self.metres / METRES_PER_DEGREE) ** 2
+        return north * north + east * east < (self.metres / METRES_PER_DEGREE) ** 2
 
 
 Term = OneOf | Between | During | Daily | Weekly | Near
@@ -165,7 +167,7 @@ def rule_selects(terms: Sequence[Term]) -> pl.Expr:
     """True on the rows where every term holds. A gap fails a term, and a rule without terms selects all."""
     if not terms:
         return pl.repeat(True, pl.len())
-    return pl.all_horizontal(term.selects() for term in terms).fill_null(False)
+    return reduce(and_, (term.selects() for term in terms)).fill_null(False)
 
 
 def outside_rules(rules: Iterable[Sequence[Term]]) -> pl.Expr:

@@ -100,7 +100,7 @@ def technology_of(text: str) -> str | None:
 
 def matches(name: str, patterns: list[str]) -> bool:
     """Whether a name matches any of some patterns of the glossary."""
-    return any(_parts_of(pattern) <= _parts_in(name) for pattern in patterns)
+    return any(map(_parts_in(name).issuperset, map(_parts_of, patterns)))
 
 
 @cache

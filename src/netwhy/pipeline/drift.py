@@ -50,7 +50,8 @@ class AlignedInput:
 
 def seen_in(findings: Findings, sample: pl.DataFrame, needed: Collection[str]) -> list[Seen]:
     """What the diagnosis saw of the columns that it used. `sample` is a fair draw of its rows."""
-    used = [column for column in findings.columns if column.name in sample.columns]
+    present = set(sample.columns)
+    used = [column for column in findings.columns if column.name in present]
     conditions = [column for column in used if column.role == "condition"]
     ends = findings.rows.gather(lambda frame: [_extent(frame[column.name], column) for column in conditions])
     extents = {column.name: pl.concat(own) for column, *own in zip(conditions, *ends, strict=True)}

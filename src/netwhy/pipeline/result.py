@@ -101,10 +101,8 @@ class Diagnosis:
             writers["causes.geojson"] = partial(write_features, features)
         texts = ({"model.json": as_json(self.model)} if self.model else {}) | self.report.texts()
         summary = structs.replace(self.summary, written=[*writers, "findings.json", *texts])
-        texts |= {
-            "findings.json": as_json(summary.packed()),
-            "report.html": replace(self.report, summary=summary).html(),
-        }
+        texts["findings.json"] = as_json(summary.packed())
+        writers["report.html"] = lambda path: write_text(path, replace(self.report, summary=summary).html())
         writers |= {name: partial(write_text, text=text) for name, text in texts.items()}
         inputs = [*summary.inputs, *(self.model.settings.join if self.model else ())]
         # A check writes no model, and must leave the one that it was given.

@@ -7,8 +7,10 @@ while it matches: one that a user put there, or has changed since, is theirs.
 import hashlib
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from operator import call
 from os import PathLike, fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -18,7 +20,7 @@ import polars as pl
 
 from netwhy.errors import NetwhyError
 from netwhy.files import locked, write_text
-from netwhy.parts import Parts
+from netwhy.parts import Parts, cores
 
 RECORD = ".netwhy-files.json"
 SCRATCH = ".netwhy-"
@@ -44,11 +46,11 @@ def save_together(
         kept = {name: digest for name, digest in earlier.items() if name not in writers and name in {*lasting, *read}}
         with TemporaryDirectory(prefix=SCRATCH, dir=folder) as scratch:
             drafts = Path(scratch)
-            for name, write in writers.items():
-                write(drafts / name)
+            record = kept | _side_by_side(
+                {name: partial(_written, write, drafts / name) for name, write in writers.items()}
+            )
             if elsewhere:
                 elsewhere()
-            record = kept | {name: _digest(drafts / name) for name in writers}
             write_text(drafts / RECORD, msgspec.json.encode(record).decode())
             leaving = [
                 name
@@ -143,7 +145,8 @@ def _earlier_results(folder: Path) -> dict[str, str]:
     except (FileNotFoundError, msgspec.DecodeError):
         return {}
     present = [path for path in folder.iterdir() if path.name in record and path.is_file()]
-    return {path.name: record[path.name] for path in present if _digest(path) == record[path.name]}
+    digests = _side_by_side({path.name: partial(_digest, path) for path in present})
+    return {name: digest for name, digest in digests.items() if digest == record[name]}
 
 
 def _among(inputs: Iterable[str], folder: Path, names: Iterable[str]) -> set[str]:
@@ -181,6 +184,16 @@ def _move_all(moves: Iterable[tuple[Path, Path]]) -> None:
         for source, target in reversed(made):
             target.replace(source)
         raise
+
+
+def _side_by_side(jobs: Mapping[str, Callable[[], str]]) -> dict[str, str]:
+    with ThreadPoolExecutor(cores() + 1) as threads:  # one more, for a job that waits for the disk
+        return dict(zip(jobs, threads.map(call, jobs.values()), strict=True))
+
+
+def _written(write: Writer, path: Path) -> str:
+    write(path)
+    return _digest(path)
 
 
 def _digest(path: Path) -> str:

@@ -29,14 +29,14 @@ def write_geojson(several: Sequence[Findings], path: Path) -> None:
     """A point for every row that has a position and is abnormal or under a cause; one for each KPI that it fails."""
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(b'{"type":"FeatureCollection","features":[')
-        for place, lines in enumerate(lines for findings in several for lines in _features(findings)):
+        for place, listed in enumerate(listed for findings in several for listed in _features(findings)):
             file.write(b",\n" if place else b"\n")
-            file.write(memoryview(lines.replace(b"\n", b",\n"))[:-2])
+            file.write(listed)
         file.write(b"\n]}\n")
 
 
-def _features(findings: Findings) -> Iterator[bytes]:
-    """Some thousands at a time, a line each."""
+def _features(findings: Findings) -> Iterator[memoryview]:
+    """Some thousands at a time, with commas between them."""
     if not (coordinates := position(findings.columns)):
         return
     rules = {cause.id: cause.name or cause.rule for cause in findings.causes}
@@ -54,9 +54,9 @@ def _features(findings: Findings) -> Iterator[bytes]:
         partial(_affected, coordinates=coordinates, time=scope_of_kind(findings.columns, "time"))
     ):
         for rows in part.iter_slices(ROWS_AT_ONCE):
-            lines = BytesIO()
-            rows.with_columns(_TIME_AS_TEXT).select(**feature).write_ndjson(lines)
-            yield lines.getvalue()
+            array = BytesIO()
+            rows.with_columns(_TIME_AS_TEXT).select(**feature).write_json(array)
+            yield array.getbuffer()[1:-1]
 
 
 def _affected(frame: pl.DataFrame, coordinates: Sequence[pl.Expr], time: str | None) -> pl.DataFrame:

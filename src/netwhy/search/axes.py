@@ -59,7 +59,11 @@ class Pick:
 
     @cached_property
     def index(self) -> slice | Ints:
-        return slice(self.bins.start, self.bins.stop) if isinstance(self.bins, range) else np.array(self.bins, np.intp)
+        return (
+            slice(self.bins.start, self.bins.stop)
+            if isinstance(self.bins, range)
+            else np.sort(np.array(self.bins, np.intp))
+        )
 
     def total(self, histogram: Floats) -> Floats:
         """Sum the axis's histogram over these bins."""

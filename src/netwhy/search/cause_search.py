@@ -104,7 +104,7 @@ class CauseSearch:
         self._fewest_rows = FEWEST_IN_CAUSE
         self._crowded = False  # whether the last sweep found as many causes as it tried values
         self._swept = False  # whether the scopes have been swept since a cause last took rows
-        self.counts = self._tally(())[:GRADES]
+        self.counts = self._free_grades()
         self.total = float(self.counts.sum())
         self._coarse = self._is_large  # and so is its pilot
         self.calibrate(least_shift)
@@ -339,12 +339,12 @@ class CauseSearch:
     def _finished(self) -> bool:
         return self.is_full or self.free < (FEWEST_IN_CAUSE if self.earlier else FEWEST_FREE)
 
-    def _tally(self, terms: tuple[Term, ...]) -> Floats:
-        return self.rows.total(partial(Rows.tally, terms=terms))
+    def _free_grades(self) -> Floats:
+        return self.rows.total(Rows.grades_within).astype(np.float64)
 
     def refit_null(self) -> None:
         """Estimate the null distribution and the autocorrelation from the free rows."""
-        counts = self._tally(())[:GRADES]
+        counts = self._free_grades()
         self.free = counts.sum()
         if not self.free:
             return

@@ -18,7 +18,7 @@ from netwhy.stats.robust import Floats, Ints, Mask
 LAGS = np.array([1, 2, 3, 5, 8, 13, 21, 34])
 LAG_WIDTHS = np.gradient(LAGS)
 
-Bins = tuple[int, range | tuple[int, ...]]  # an axis's place in the list of axes, and some of its bins
+Bins = tuple[int, range | Ints]  # an axis's place in the list of axes, and some of its bins, in order
 _BATCH = 1 << 14  # rows counted at once, so that the work stays in the processor's cache
 
 
@@ -28,7 +28,8 @@ class Rows:
     bins: NDArray[np.uint16 | np.uint32]  # a row for each axis
     grades: NDArray[np.uint16]
     holder: NDArray[np.int16]  # the cause that has taken each row, or -1
-    sequence: Ints | slice  # puts the rows in the order in which they were measured
+    sequence: Ints | slice = field(default_factory=lambda: slice(None))  # puts the rows in the order of measurement
+    turns: Ints | None = None  # each row's place in that order, unless it is its own
     # The last rule asked for, and its rows: one that is taken is asked for several times in a row.
     _last: list[tuple[object, pl.DataFrame, Mask]] = field(default_factory=list)
 
@@ -38,21 +39,24 @@ class Rows:
         bins = np.empty((len(axes), len(frame)), np.uint32 if any(a.size >= 1 << 16 for a in axes) else np.uint16)
         for row, axis in zip(bins, axes, strict=True):
             row[:] = axis.encode(frame)
-        shuffled = time and (frame[time].to_physical().diff() < 0).sum() > len(frame) / 10
-        sequence = frame[time].to_numpy().argsort(kind="stable") if time and shuffled else slice(None)
-        return cls(frame, bins, np.zeros(len(frame), np.uint16), np.full(len(frame), -1, np.int16), sequence)
+        rows = cls(frame, bins, np.zeros(len(frame), np.uint16), np.full(len(frame), -1, np.int16))
+        if not time or (frame[time].to_physical().diff() < 0).sum() <= len(frame) / 10:
+            return rows
+        sequence, turns = frame[time].to_numpy().argsort(kind="stable"), np.empty(len(frame), np.intp)
+        turns[sequence] = np.arange(len(frame))
+        return replace(rows, sequence=sequence, turns=turns)
 
     @classmethod
     def joined(cls, several: Sequence["Rows"]) -> "Rows":
         arrays = (np.hstack([getattr(one, name) for one in several]) for name in ("bins", "grades", "holder"))
         bins, grades, holder = arrays
-        return cls(pl.concat([one.frame for one in several], rechunk=True), bins, grades, holder, slice(None))
+        return cls(pl.concat([one.frame for one in several], rechunk=True), bins, grades, holder)
 
     def drawn(self, share: float) -> "Rows":
         """A fair draw, in the order of measurement."""
         wanted = self.frame[DRAW].to_numpy() < share
         rows = np.flatnonzero(wanted) if isinstance(self.sequence, slice) else self.sequence[wanted[self.sequence]]
-        return Rows(self.frame[rows], self.bins.take(rows, axis=1), self.grades[rows], self.holder[rows], slice(None))
+        return Rows(self.frame[rows], self.bins.take(rows, axis=1), self.grades[rows], self.holder[rows])
 
     def annotated(self, expectation: Expectation) -> "Rows":
         return replace(self, frame=expectation.annotate(self.frame)).graded(expectation.usual_spread)
@@ -65,7 +69,7 @@ class Rows:
 
     def marking(self, marked: pl.Expr) -> "Rows":
         """With grade 1 where this holds and 0 elsewhere."""
-        return replace(self, grades=self._where(marked).astype(np.uint16))
+        return replace(self, grades=self._where(marked.fill_null(False)).astype(np.uint16))
 
     def released(self) -> "Rows":
         """With every row free."""
@@ -81,8 +85,11 @@ class Rows:
 
     def giving(self, terms: Sequence[Term], cause: int, dropped: Sequence[int] = ()) -> "Rows":
         """Give a cause its free rows, after the `dropped` causes have lost all of theirs."""
-        holder = np.where(np.isin(self.holder, dropped), np.int16(-1), self.holder) if dropped else self.holder
-        return replace(self, holder=np.where(self.matching(terms) & (holder < 0), np.int16(cause), holder))
+        holder = self.holder.copy()
+        for place in dropped:
+            holder[holder == place] = -1
+        holder[self.matching(terms) & (holder < 0)] = cause
+        return replace(self, holder=holder)
 
     def overlaps(self, terms: Sequence[Term], causes: int) -> Ints:
         """How many of each cause's rows a rule selects."""
@@ -90,8 +97,8 @@ class Rows:
 
     def kpi_sums(self, terms: Sequence[Term]) -> Floats:
         """The weight of a rule's free rows, and the weighted sums of their observed and expected KPI."""
-        inside = self.selected(terms)
-        weights = self.frame[WEIGHT].to_numpy()[inside] if WEIGHT in self.frame.columns else np.ones(inside.sum())
+        inside = np.flatnonzero(self.selected(terms))
+        weights = self.frame[WEIGHT].to_numpy()[inside] if WEIGHT in self.frame.columns else np.ones(len(inside))
         return np.array([weights.sum(), *(weights @ self.frame[n].to_numpy()[inside] for n in (OBSERVED, EXPECTED))])
 
     def matching(self, terms: Sequence[Term]) -> Mask:
@@ -104,66 +111,75 @@ class Rows:
         return rows
 
     def _where(self, holds: pl.Expr) -> Mask:
-        return self.frame.select(holds.fill_null(False)).to_series().to_numpy()
+        return self.frame.select(holds).to_series().to_numpy()
 
-    def histogram(
-        self, within: Sequence[Bins], table: Floats, axes: range, starts: Ints, keep: float, classes: Ints | None = None
-    ) -> Floats:
-        """Sum each row of `table`, looked up by grade, by the bins of these axes side by side, which begin at `starts`.
-
-        Only free rows `within` the given bins count, and only the share `keep` of them. With `classes`, the table
-        has a column for each class of grades, and one count serves all its rows.
-        """
+    def binned(self, within: Sequence[Bins], axes: range, keep: float = 1) -> NDArray[np.unsignedinteger]:
+        """Of the share `keep` of the free rows `within` these bins: the bins on some axes, and last the grades."""
         rows = self._within(within)
         if keep < 1:
             rows = rows[self.frame[DRAW].to_numpy()[rows] < keep]
-        if classes is not None and len(rows) * len(axes) > starts[-1]:
-            own, width = classes.take(self.grades[rows]), table.shape[1]
-            counts = [
-                np.bincount(self.bins[axis].take(rows) * np.intp(width) + own, minlength=size * width)
-                for axis, size in zip(axes, np.diff(starts), strict=True)
-            ]
-            return np.asarray(table @ np.concatenate(counts).reshape(-1, width).T / keep)
-        table = table if classes is None else table[:, classes]
-        sums = np.zeros((len(table), starts[-1]))
-        batch = max(_BATCH, starts[-1] // 4)
-        for some in (rows[start : start + batch] for start in range(0, len(rows), batch)):
-            bins = (self.bins[axes.start : axes.stop].take(some, axis=1) + starts[:-1, None]).ravel()
-            weights = np.empty((len(axes), len(some)))
-            for total, own in zip(sums, table.take(self.grades[some], axis=1), strict=True):
-                weights[:] = own
-                total += np.bincount(bins, weights.ravel(), len(total))
-        return sums / keep if keep < 1 else sums
+        return np.vstack([self.bins[axes.start : axes.stop].take(rows, axis=1), self.grades[rows]])
 
-    def grades_within(self, within: Sequence[Bins], grades: int = GRADES) -> Ints:
+    def histogram(self, table: Floats, starts: Ints, classes: Ints | None = None) -> Floats:
+        """`summed_by_bin` for all free rows, on every axis."""
+        return summed_by_bin(self.binned((), range(len(self.bins))), table, starts, classes)
+
+    def grades_within(self, within: Sequence[Bins] = (), grades: int = GRADES) -> Ints:
         return np.bincount(self.grades[self._within(within)], minlength=grades)
 
     def _within(self, within: Sequence[Bins]) -> Ints:
-        return np.flatnonzero(self._in_bins(within))
-
-    def _in_bins(self, within: Sequence[Bins]) -> Mask:
+        """The free rows in these bins. Ranges are tested on all rows, and sets only on those that are left."""
         inside = self.holder < 0
         for axis, bins in within:
-            own = self.bins[axis]
-            if isinstance(bins, range):
-                inside &= own == bins.start if len(bins) == 1 else (own >= bins.start) & (own < bins.stop)
-            else:
-                allowed = np.zeros(max(bins) + 2, bool)
-                allowed[list(bins)] = True
-                inside &= allowed.take(own, mode="clip")
-        return inside
+            own, low, high = self.bins[axis], bins[0], bins[-1]
+            inside &= own == low if low == high else (own >= low) & (own <= high)
+        rows = np.flatnonzero(inside)
+        for axis, bins in within:
+            if len(bins) <= bins[-1] - bins[0]:
+                allowed = np.zeros(bins[-1] + 1, bool)
+                allowed[bins] = True
+                rows = rows[allowed[self.bins[axis][rows]]]
+        return rows
 
     def tally(self, terms: Sequence[Term], within: Sequence[Bins] = ()) -> Floats:
         """The histogram of the grades of a rule's free rows, followed by the pairs of them that lie each lag apart.
 
         The rule's bins, if given, select its rows sooner and nearly as its terms do.
         """
-        inside = self._in_bins(within) if within else self.selected(terms)
-        ordered = inside[self.sequence]
-        pairs = [np.count_nonzero(ordered[lag:] & ordered[:-lag]) for lag in LAGS]
-        return np.concatenate([np.bincount(self.grades[inside], minlength=GRADES), pairs]).astype(np.float64)
+        rows = self._within(within) if within else np.flatnonzero(self.selected(terms))
+        turns = rows if self.turns is None else self.turns[rows]
+        inside = np.zeros(len(self.grades) + LAGS[-1], bool)
+        inside[turns] = True
+        pairs = [np.count_nonzero(inside[lag:][turns]) for lag in LAGS]
+        return np.concatenate([np.bincount(self.grades[rows], minlength=GRADES), pairs]).astype(np.float64)
 
     def lagged_products(self, by_grade: Floats) -> Floats:
         """Sums from which follows the correlation of a statistic of the free rows, at lag 0 and at each of LAGS."""
         deviations = (by_grade.astype(np.float32)[self.grades] * (self.holder < 0))[self.sequence]
         return np.array([deviations @ deviations, *(deviations[lag:] @ deviations[:-lag] for lag in LAGS)], np.float64)
+
+
+def summed_by_bin(
+    binned: NDArray[np.unsignedinteger], table: Floats, starts: Ints, classes: Ints | None = None
+) -> Floats:
+    """Sum each row of `table`, looked up by grade, by the bins of `Rows.binned`. The axes begin at `starts`.
+
+    With `classes`, the table has a column for each class of grades, and one count serves all its rows.
+    """
+    bins, grades = binned[:-1], binned[-1] if classes is None else classes.take(binned[-1])
+    if classes is not None and bins.size > starts[-1]:
+        width, counts = table.shape[1], np.empty(starts[-1] * table.shape[1], np.float32)
+        for own, start, end in zip(bins, starts * width, starts[1:] * width, strict=False):
+            counts[start:end] = np.bincount(own * np.intp(width) + grades, minlength=end - start)
+        return (table.astype(np.float32) @ counts.reshape(-1, width).T).astype(np.float64)
+    sums = np.zeros((len(table), starts[-1]))
+    for first in range(0, len(grades), _BATCH):
+        some, weights = (
+            bins[:, first : first + _BATCH] + starts[:-1, None],
+            table.take(grades[first : first + _BATCH], axis=1),
+        )
+        places, each = some.ravel(), np.empty(some.shape)
+        for total, own in zip(sums, weights, strict=True):
+            each[:] = own
+            np.add.at(total, places, each.ravel())
+    return sums

@@ -9,14 +9,14 @@ Rules are improved by hill climbing.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from netwhy.causes.terms import Term
 from netwhy.parts import Parts
 from netwhy.search.axes import Axis, Levels, Pick
-from netwhy.search.rows import Bins, Rows
+from netwhy.search.rows import Bins, Rows, summed_by_bin
 from netwhy.stats.robust import Floats, Ints, median, spread
 
 MOST_TERMS = 5
@@ -45,9 +45,14 @@ class Scope:
         terms = [(-pick.axis.simplicity, pick.axis.term(pick)) for pick in self.picks]
         return tuple(term for _, term in sorted(terms, key=lambda pair: (pair[0], pair[1].column)))
 
+    @cached_property
+    def best_gain(self) -> float:
+        """For the size of degradation that suits it best."""
+        return float(max(self.sums[GAINS].tolist()))
+
     def gain(self, discount: float = TERM_DISCOUNT) -> float:
         """The gain that counts: less for each further term, and for a term that is no plain name."""
-        return float(self.sums[GAINS].max()) * math.prod(pick.simplicity * discount for pick in self.picks) / discount
+        return self.best_gain * math.prod(pick.simplicity * discount for pick in self.picks) / discount
 
     @property
     def priority(self) -> float:
@@ -84,12 +89,12 @@ class ScopeSearch:
         self.rows = rows
         self._seen: dict[tuple[frozenset[Pick], Axis | None], Floats] = {}
         self._sums: dict[frozenset[Pick], Floats] = {}
-        self.whole = self._summed(rows, (), range(len(self.axes)), keep=1)
+        self.whole = self._summed(rows)
 
     def look_at(self, rows: Parts[Rows]) -> None:
         """Go on with these rows, of which causes have taken some."""
         taken = self.rows.beside(rows).map(_newly_taken)
-        self.whole = self.whole - self._summed(taken, (), range(len(self.axes)), keep=1)
+        self.whole = self.whole - self._summed(taken)
         self.rows, self._seen, self._sums = rows, {}, {}
 
     def cost(self, scope: Scope) -> float:
@@ -119,7 +124,7 @@ class ScopeSearch:
             for leaning in self._singles(axis, slice(LEANING, LEANING + 1), 3 if isinstance(axis, Levels) else 2):
                 if leaning.sums[LEANING] > 1.2 * math.sqrt(leaning.sums[ROWS]):
                     found += filter(None, [self._best_addition(leaning, 1)])
-        promising = [scope for scope in found if scope.sums[GAINS].max() > 0.5 * self.cost(scope)]
+        promising = [scope for scope in found if scope.best_gain > 0.5 * self.cost(scope)]
         return list({frozenset(scope.picks): scope for scope in promising}.values())
 
     def holding(self, loss: float) -> list[Scope]:
@@ -166,7 +171,7 @@ class ScopeSearch:
                 return named
             if pick.axis.is_proxy and len(named.picks) < MOST_TERMS and self._is_small(element):
                 narrowed = self._best_addition(named, 1, without=pick.axis)
-                as_good = narrowed and narrowed.sums[GAINS].max() > TERM_DISCOUNT * scope.sums[GAINS].max()
+                as_good = narrowed and narrowed.best_gain > TERM_DISCOUNT * scope.best_gain
                 return narrowed if narrowed and as_good else self.counted((*named.picks, pick))
         return scope
 
@@ -246,7 +251,7 @@ class ScopeSearch:
             grown = Scope((*picks, pick), pick.total(histogram))
             saving = self.saving(grown, design_effect)
             if saving > best_saving and not self._is_redundant(pick, before, grown.sums):
-                best, best_saving, least = grown, saving, max(least, 0.85 * grown.sums[GAINS].max())
+                best, best_saving, least = grown, saving, max(least, 0.85 * grown.best_gain)
         return best and self.counted(best.picks)
 
     def _moved(self, pick: Pick, rest: tuple[Pick, ...], keep: float) -> Scope | None:
@@ -294,7 +299,10 @@ class ScopeSearch:
         return bool(dropped[RESIDUALS] / dropped[ROWS] < 0.5 * narrower[RESIDUALS] / narrower[ROWS] < 0)
 
     def bins(self, picks: tuple[Pick, ...]) -> list[Bins]:
-        return [(self.axes.index(pick.axis), pick.bins) for pick in picks]
+        return [
+            (self.axes.index(pick.axis), pick.bins if isinstance(pick.bins, range) else np.asarray(pick.index))
+            for pick in picks
+        ]
 
     def _histograms(self, picks: tuple[Pick, ...], keep: float = 1, only: Axis | None = None) -> Floats:
         """The sums by bin over the free rows within these picks: for all axes side by side, or for `only` one."""
@@ -306,23 +314,13 @@ class ScopeSearch:
             self._seen = dict(list(self._seen.items())[-HISTOGRAMS_KEPT:])
             first = self.axes.index(only) if only else 0
             axes = range(first, first + 1 if only else len(self.axes))
-            self._seen[key] = self._summed(self.rows, picks, axes, keep)
+            drawn = self.rows.gather(partial(Rows.binned, within=self.bins(picks), axes=axes, keep=keep))
+            starts = self.starts[axes.start : axes.stop + 1] - self.starts[axes.start]
+            self._seen[key] = summed_by_bin(np.hstack(drawn), self._by_class / keep, starts, self._classes)
         return self._seen[key]
 
-    def _summed(self, rows: Parts[Rows], picks: tuple[Pick, ...], axes: range, keep: float) -> Floats:
-        starts = self.starts[axes.start : axes.stop + 1] - self.starts[axes.start]
-        within = self.bins(picks)
-        return rows.total(
-            partial(
-                Rows.histogram,
-                within=within,
-                table=self._by_class,
-                axes=axes,
-                starts=starts,
-                keep=keep,
-                classes=self._classes,
-            )
-        )
+    def _summed(self, rows: Parts[Rows]) -> Floats:
+        return rows.total(partial(Rows.histogram, table=self._by_class, starts=self.starts, classes=self._classes))
 
 
 def _classes_of(residuals: Floats, counts: Floats) -> Ints:
@@ -346,7 +344,7 @@ def _newly_taken(pair: tuple[Rows, ...]) -> Rows:
 def sums_by_bin(rows: Parts[Rows], axes: Sequence[Axis], by_grade: Floats) -> list[Floats]:
     """For each axis: the free rows in each of its bins, and the sum of a statistic over them."""
     starts, table = np.cumsum([0, *(axis.size + 1 for axis in axes)]), np.vstack([np.ones(len(by_grade)), by_grade])
-    sums = rows.total(partial(Rows.histogram, within=(), table=table, axes=range(len(axes)), starts=starts, keep=1))
+    sums = rows.total(partial(Rows.histogram, table=table, starts=starts))
     return [sums[:, start : start + axis.size] for start, axis in zip(starts, axes, strict=False)]
 
 

@@ -68,7 +68,9 @@ def cliffs_delta(first: Floats, second: Floats) -> Floats:
     >>> float(cliffs_delta(np.array([2.0, 4]), np.array([1.0, 3])))
     0.5
     """
-    return np.asarray(np.nan_to_num(np.sign(first[..., :, None] - second[..., None, :]).mean(axis=(-2, -1))))
+    ours, theirs = first[..., :, None], second[..., None, :]
+    signs = (ours > theirs).view(np.int8) - (ours < theirs).view(np.int8)
+    return np.asarray(signs.sum(axis=(-2, -1), dtype=np.int32) / (first.shape[-1] * second.shape[-1]))
 
 
 def correlation(first: Floats, second: Floats) -> float:

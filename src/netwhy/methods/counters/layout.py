@@ -25,6 +25,7 @@ LEAST_FILLED = 0.25  # of elements times periods
 REGULAR = 0.95  # the share of an element's periods that have its usual number of rows
 MOST_ROWS_EACH = 24  # of an element in a period: the cells of a site, say
 MOST_KEY_COLUMNS, MOST_LABELS = 6, 10
+ROWS_FOR_CROWDING = 10_000
 WINDOW, ELEMENTS_SAMPLED = 4, 3000  # periods; elements
 _ROUND_MINUTES = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440, 10080)
 _ROUND_SECONDS = np.array([1, 2, 3, 5, 10, 15, 20, 30, *(60 * minutes for minutes in _ROUND_MINUTES)])
@@ -79,14 +80,15 @@ def sample_periods(
     labels = _labels(sample, [column for column in columns if column.name not in ignored])
     periods = _periods(parts, sample, time, [column for column in labels if column.kind == "category"])
     fits = []
-    for period in sorted(periods):
+    names = [column.name for column in labels]
+    for period in sorted(period for period in periods if not _is_crowded(sample, names, time, period)):
         times = sample.filter(is_plausible_time(sample[time], period))[time].sort()
         length, often = (times[-1] - times[0]) / period + 1, period < SHORTEST_FOR_A_FEW and not asked
         fewest, rows_a_period = A_NETWORK if often else FEWEST_ELEMENTS, parts.total(len) / length
         if round(length) < FEWEST_PERIODS or rows_a_period < LEAST_FILLED * fewest:
             continue
         rows = _windows(parts, sample.columns, times, period)
-        key = _element_key(rows, [column.name for column in labels], fewest)
+        key = _element_key(rows, names, fewest)
         if key is None or (filled := rows_a_period / rows.n_unique(key)) < LEAST_FILLED:
             continue
         found = PeriodSample(key, time, period, _by_element(rows, key), sample)
@@ -94,6 +96,12 @@ def sample_periods(
             fits.append((len(key), abs(math.log(filled)), found))
     # Hourly rows also fit half hours, with gaps, and days, with the hour as part of the key.
     return min(fits, key=lambda fit: fit[:2])[2] if fits else None
+
+
+def _is_crowded(sample: pl.DataFrame, labels: Sequence[str], time: str, period: timedelta) -> bool:
+    """Whether even all the labels together leave too many rows in a period. It spares a long log the closer look."""
+    rows = sample.head(ROWS_FOR_CROWDING).select(*labels, pl.col(time).dt.truncate(period))
+    return len(rows) > 2 * MOST_ROWS_EACH * rows.hash_rows().n_unique()
 
 
 def _roams(found: PeriodSample, columns: Sequence[Column]) -> bool:
@@ -164,8 +172,8 @@ def _periods(
     parts: Parts[pl.DataFrame], sample: pl.DataFrame, time: str, categories: Sequence[Column]
 ) -> set[timedelta]:
     """The periods at which a few values of the finest categories recur, and that of all rows."""
-    head = sample[:: len(sample) // 2000 + 1]
-    finest = sorted((column.name for column in categories), key=lambda name: -head[name].n_unique())[:3]
+    every = len(sample) // 2000 + 1
+    finest = sorted((one.name for one in categories), key=lambda name: -sample[name].gather_every(every).n_unique())[:3]
     rows = [int(share * len(sample)) for share in (0.1, 0.5, 0.9)]
     chosen = [
         pl.col(time).filter(pl.col(name).eq_missing(sample[name][row])).implode().alias(f"{name} {place}")

@@ -105,13 +105,14 @@ def generation_of(text: str) -> int:
 
 def recognise(sample: pl.DataFrame, columns: Sequence[Column], left_out: Collection[str] = ()) -> RadioLayout:
     """`columns` says what the glossary made of each name. Those `left_out` are not read."""
-    rows = subsample(sample, ROWS_READ)
-    usable = [c for c in columns if c.name in rows.columns and c.name not in left_out]
+    present = set(sample.columns).difference(left_out)
+    usable = [c for c in columns if c.name in present]
     telling = [
         c
         for c in usable
         if c.aspect not in _OTHER_ASPECTS or c.quantity in ("site", "operator", "delay") or c.kind == "category"
     ]
+    rows = subsample(sample.select(c.name for c in telling), ROWS_READ)
     texts = {c.name: spaced(c.name) for c in telling if rows[c.name].null_count() < len(rows)}
     others = _relations(rows, texts)
     neighbours = {} if others else _neighbour_columns(texts)

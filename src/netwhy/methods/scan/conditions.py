@@ -97,7 +97,7 @@ def _can_be_at_fault(column: Column, sample: pl.DataFrame) -> bool:
 
 def _between_periods(sample: pl.DataFrame, time: str | None) -> float:
     """The robust SD of the mean state of successive stretches of the table, which on a drive are places."""
-    values = numbers((sample.sort(time) if time else sample)[STATE])
+    values = numbers(sample[STATE].gather(sample[time].arg_sort()) if time else sample[STATE])
     stretches: Sequence[np.ndarray] = np.array_split(values, max(1, min(PERIODS, len(values) // 20)))
     means = np.array([stretch.mean() for stretch in stretches])
     return math.sqrt(max(0, spread(means - median(means)) ** 2 - values.var() / len(stretches[0])))
