@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec import structs
 
 from netwhy.causes.terms import exact
 from netwhy.errors import NetwhyError
-from netwhy.monitor.result import Check
-from netwhy.monitor.store import Clock, open_store, system_clock
-from netwhy.monitor.tracking import record
+from netwhy.monitor import Clock, system_clock
 from netwhy.pipeline.inspection import Inspection, inspect
 from netwhy.pipeline.load import load, notes_on_reading, with_kpi
 from netwhy.pipeline.model import Model, model_of, servers_of
@@ -20,6 +18,9 @@ from netwhy.pipeline.run import Progress, fit_and_judge, judge_by
 from netwhy.settings import AnyPath, Keywords, Settings, settings_from
 from netwhy.tables import ReadOptions, Source
 from netwhy.tables.ranges import next_range, require_used
+
+if TYPE_CHECKING:
+    from netwhy.monitor.result import Check
 
 
 def diagnose(
@@ -171,6 +172,7 @@ def explain(
     >>> explain(drive_test(faults=False), "device = 'phone-A'").explanation.verdict
     'fine'
     """
+    from netwhy.monitor.store import open_store
     from netwhy.pipeline.explain import run_explanation
 
     progress("Reading")
@@ -217,7 +219,7 @@ def check(
     cluster: object = None,
     progress: Progress = lambda step: None,
     clock: Clock = system_clock,
-) -> Check:
+) -> "Check":
     """Judge fresh data by a model: which known causes go on, which are fixed and, with `search`, which are new.
 
     Parameters
@@ -247,6 +249,10 @@ def check(
     >>> {cause.status for cause in check(model, drive_test(faults=False)).causes}
     {'fixed'}
     """
+    from netwhy.monitor.result import Check
+    from netwhy.monitor.store import open_store
+    from netwhy.monitor.tracking import record
+
     store = open_store(model, state, clock)
     model = store.model
     before = store.read()

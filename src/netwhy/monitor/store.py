@@ -4,11 +4,10 @@ It lies in a file beside the model, which a check never changes. Whoever changes
 writing, so that overlapping runs lose nothing of each other's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -20,6 +19,7 @@ from netwhy.causes.matching import pair_causes
 from netwhy.causes.status import Known
 from netwhy.errors import NetwhyError
 from netwhy.files import locked
+from netwhy.monitor import Clock, system_clock
 from netwhy.pipeline.model import Model, Section, digest, model_file, read_model, with_pseudonyms
 from netwhy.pipeline.stored import read_stored, write_stored
 from netwhy.settings import AnyPath
@@ -27,8 +27,6 @@ from netwhy.settings import AnyPath
 STATE_FORMAT = 2
 REMEMBERED_FOR = timedelta(days=90)  # a cause that is not in the model, has no feedback and holds no rows
 LONGEST_TEXT = 200
-Clock = Callable[[], datetime]
-system_clock: Clock = partial(datetime.now, UTC)
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):

@@ -33,7 +33,7 @@ from netwhy.columns.standard_kpis import ready_made
 from netwhy.errors import NetwhyError
 from netwhy.parts import LocalParts, Parts
 from netwhy.settings import Settings
-from netwhy.stats.frames import subsample
+from netwhy.stats.frames import lots, subsample
 from netwhy.tables import Decision, Formula, Source, Table, add_formulas, keep_where, key_summary, plan_join, read_table
 from netwhy.tables.names import no_such_column, words
 from netwhy.tables.options import ReadOptions
@@ -298,7 +298,7 @@ def _with_origin(numbered: tuple[int, Table], starts: Sequence[int], files: dict
         pl.col("line").alias(LINE),
         pl.col("skipped").alias(SKIPPED),
     )
-    return table.frame.with_columns(*origin, pl.Series(ROW, rows), pl.Series(DRAW, _uniform(rows)))
+    return table.frame.with_columns(*origin, pl.Series(ROW, rows), pl.Series(DRAW, lots(rows)))
 
 
 def draw(parts: Parts[pl.DataFrame], among: pl.Expr | None = None) -> pl.DataFrame:
@@ -307,13 +307,6 @@ def draw(parts: Parts[pl.DataFrame], among: pl.Expr | None = None) -> pl.DataFra
     sizes = parts.gather(lambda frame: (len(frame.select(DRAW, wanted.alias("wanted")).filter("wanted")), frame.width))
     share = min(SAMPLE_ROWS, SAMPLE_CELLS // sizes[0][1]) / max(1, sum(rows for rows, _ in sizes))
     return pl.concat(parts.gather(lambda frame: frame.filter(wanted, pl.col(DRAW) < share)), rechunk=True)
-
-
-def _uniform(rows: np.ndarray) -> np.ndarray:
-    """A number in [0, 1) for each row, by multiplicative hashing: the same in every process and release."""
-    mixed = (rows + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed >> np.uint64(40), np.float32) / np.float32(1 << 24)
 
 
 def _names(given: Sequence[str], present: Sequence[str]) -> tuple[str, ...]:

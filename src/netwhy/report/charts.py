@@ -17,6 +17,7 @@ from netwhy.report.sample import scope_terms
 from netwhy.report.scene import Scene
 from netwhy.report.timeline import Timeline
 from netwhy.report.wording import shortfall_shares
+from netwhy.stats.frames import lots
 from netwhy.stats.robust import Floats, distinct, quantiles
 
 MOST_CURVES, MOST_LEVELS = 12, 6
@@ -208,4 +209,4 @@ def _ends(values: Floats, share: float) -> Floats:
 
 def _jitter(count: int, seed: int = 0) -> Floats:
     """Between -0.5 and 0.5, and the same in every run."""
-    return np.random.default_rng(seed).uniform(-0.5, 0.5, count)
+    return np.asarray(lots(np.arange(seed * count, (seed + 1) * count, dtype=np.uint64)) - 0.5, float)

@@ -262,8 +262,10 @@ class Area(Axis):
         self.size = len(self.squares)
         north, east = np.divmod(self.squares, _ROW)
         self.places = grid.side * (east + 0.5 + 1j * (north + 0.5))
-        blocks = (np.unique((north >> k) * _ROW + (east >> k), return_inverse=True)[1] for k in range(1, 17, 2))
-        self._blocks = [block for block in blocks if block.max() >= 3] or [np.arange(self.size)]
+        blocks = [(north >> k) * _ROW + (east >> k) for k in range(1, 17, 2)]
+        blocks = [block for block in blocks if len(distinct(block)) > 3] or [self.squares]
+        self._order = np.lexsort(blocks)  # in which each block's squares follow each other
+        self._blocks = np.array(blocks)
 
     def encode(self, frame: pl.DataFrame) -> Ints:
         squares = self.grid.squares(frame)
@@ -271,32 +273,39 @@ class Area(Axis):
 
     def best(self, gains: Floats, counts: Floats) -> Pick | None:
         """Try circles around the best block of squares at each of a few sizes."""
-        used = np.flatnonzero(counts)
-        gains, places = gains.take(used, axis=1), self.places[used]
-        centres = []
-        for block in (blocks[used] for blocks in self._blocks):
-            sums = np.array([np.bincount(block, row) for row in gains])
-            row, best = divmod(int(sums.argmax()), sums.shape[1])
-            if sums[row, best] > 0:
-                weights = np.maximum(gains[row], 0) * (block == best)
-                centres.append((row, (weights * places).sum() / weights.sum()))
-        if not centres:
+        used = self._order[counts[self._order] > 0]
+        if not len(used):
             return None
-        circles = [_best_circle(np.array([centre]), places, gains[row]) for row, centre in centres]
-        return self._pick(*max(circles, key=lambda circle: circle[0])[1:], counts)
+        gains, places, blocks = gains.take(used, axis=1), self.places[used], self._blocks.take(used, axis=1)
+        sums = np.zeros((len(gains), len(used) + 1))
+        gains.cumsum(axis=1, out=sums[:, 1:])
+        are_edges = np.ones((len(blocks), len(used) + 1), bool)
+        are_edges[:, 1:-1] = blocks[:, 1:] != blocks[:, :-1]
+        found: list[tuple[int, complex]] = []
+        for edges in (own.nonzero()[0] for own in are_edges):
+            ends = sums.take(edges, axis=1)
+            row, best = divmod(int((ends[:, 1:] - ends[:, :-1]).argmax()), len(edges) - 1)
+            if ends[row, best + 1] > ends[row, best] + 1e-9:
+                block = slice(edges[best], edges[best + 1])
+                weights = np.maximum(gains[row, block], 0)
+                found.append((row, complex(weights @ places[block] / weights.sum())))
+        if not found:
+            return None
+        rows, centres = map(np.array, zip(*dict.fromkeys(found), strict=True))
+        return self._pick(*_best_circle(centres, places, gains[rows]), counts)
 
     def moved(self, pick: Pick, gains: Floats, counts: Floats) -> Pick:
         """Move the centre in shrinking steps."""
         centre, inner, outer = complex(*pick.shape[:2]), *pick.shape[2:]
         near = np.flatnonzero((counts > 0) & (np.abs(self.places - centre) < 3 * outer + 2 * self.grid.side))
-        row = gains[pick.total(gains).argmax(), near]
+        row, places = gains[pick.total(gains).argmax(), near], self.places[near]
         step = 0.5 * max(inner, self.grid.side)
         inside = pick.index
         home = complex(counts[inside] @ self.places[inside] / counts[inside].sum())
         leeway = max(1.2 * step, 1.001 * abs(centre - home))  # a centre far from the rows would mislead
         for _ in range(9):
             centres = centre + step * _AROUND
-            _, moved, inner, outer = _best_circle(centres[np.abs(centres - home) <= leeway], self.places[near], row)
+            moved, inner, outer = _best_circle(centres[np.abs(centres - home) <= leeway], places, row)
             centre, step = moved, step / 2 if moved == centre else step
         return self._pick(centre, inner, outer, counts)
 
@@ -316,15 +325,18 @@ class Area(Axis):
         )
 
 
-def _best_circle(centres: np.ndarray, places: np.ndarray, gains: Floats) -> tuple[float, complex, float, float]:
-    """The gain and centre of the best circle, with the distances of the last place in it and the first outside."""
+def _best_circle(centres: np.ndarray, places: np.ndarray, gains: Floats) -> tuple[complex, float, float]:
+    """The centre of the best circle, with the distances of the last place in it and the first outside.
+
+    The places' `gains` hold for all centres, or have a row for each.
+    """
     distances = np.abs(places - centres[:, None])
     order = distances.argsort(axis=1)
-    sums = gains[order].cumsum(axis=1)
+    sums = gains.take(order if gains.ndim == 1 else order + len(places) * np.arange(len(order))[:, None]).cumsum(axis=1)
     best, last = divmod(int(sums.round(6).argmax()), len(places))
     inner = float(distances[best, order[best, last]])
     outer = float(distances[best, order[best, last + 1]]) if last + 1 < len(places) else 1.1 * inner
-    return float(sums[best, last]), complex(centres[best]), inner, max(outer, inner + 0.01)
+    return complex(centres[best]), inner, max(outer, inner + 0.01)
 
 
 def is_part_of_network(condition: Column) -> bool:

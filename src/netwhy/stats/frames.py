@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from netwhy.stats.robust import Floats, Ints
+
+_OTHER_LOTS = np.uint64(1 << 40)  # than those that the rows of a table drew
 
 
 def numbers(series: pl.Series) -> Floats:
@@ -41,6 +44,13 @@ def _filled(places: pl.Series, gap: int) -> Ints:
     return (whole.fill_null(gap) if whole.has_nulls() else whole).to_numpy()
 
 
+def lots(rows: NDArray[np.uint64]) -> NDArray[np.float32]:
+    """A number in [0, 1) for each row, by multiplicative hashing: the same in every process and release."""
+    mixed = (rows + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(mixed >> np.uint64(40), np.float32) / np.float32(1 << 24)
+
+
 def subsample(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> pl.DataFrame:
     """At most this many rows, in order, `among` those where this holds.
 
@@ -48,5 +58,5 @@ def subsample(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> p
     """
     rows = np.arange(len(frame)) if among is None else frame.select(among.arg_true()).to_series().to_numpy()
     if len(rows) > most:
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+        rows = rows[np.sort(lots(np.arange(len(rows), dtype=np.uint64) + _OTHER_LOTS).argpartition(most)[:most])]
     return frame if len(rows) == len(frame) else frame[rows]

@@ -15,7 +15,7 @@ from netwhy.methods.radio.layout import GENERATION_NAMES, GSM, LTE, WIFI, RadioL
 from netwhy.methods.radio.measurements import PCI_MODULUS
 from netwhy.methods.radio.symptoms import Symptoms
 from netwhy.render.text import count, figure, listed, percent
-from netwhy.stats.frames import numbers
+from netwhy.stats.frames import numbers, subsample
 from netwhy.stats.robust import Floats
 
 MOST_CELLS, LEAST_CELL_SHARE = 5, 0.05
@@ -81,7 +81,7 @@ class UsualRows:
 
     def __init__(self, rows: pl.DataFrame) -> None:
         self.mean = float(numbers(rows["observed"]).mean()) if len(rows) else None
-        self.rows = rows.gather_every(len(rows) // ROWS_COMPARED + 1)
+        self.rows = subsample(rows, ROWS_COMPARED)
         self.percentiles = cache(lambda name: _percentiles(self.rows[name]))
 
 

@@ -220,8 +220,8 @@ class OperatorLeads:
 
     def _with_passes(self, facts: RadioFacts, marker: Marker) -> RadioFacts:
         timed = self.symptoms.has("seconds") and not self.table.of_counters and bool(facts.placed or facts.suspects)
-        rows = self.rows.lazy().filter(marker.comparable).select("phone", *["seconds"] * timed, shows=marker.proves)
-        comparable = rows.collect()
+        comparable = self.rows.select("phone", *["seconds"] * timed, shows=marker.proves, wanted=marker.comparable)
+        comparable = comparable.filter("wanted")
         shows = comparable["shows"].fill_null(False).to_numpy()
         facts = structs.replace(facts, share=round(float(shows.sum() / max(1, len(shows))), 4))
         if not timed or not len(shows):

@@ -83,7 +83,7 @@ def first_marker(measured: pl.LazyFrame, markers: Sequence[Marker], height: int)
         }
         rows = measured.with_row_index("at").filter(pl.any_horizontal(possible.values()))
         first = pl.coalesce(pl.when(marker.shows).then(pl.lit(place)) for place, marker in enumerate(markers))
-        held = rows.select("at", first=first).drop_nulls().collect()
+        held = rows.select("at", first=first).drop_nulls().collect(engine="in-memory")
         found[held["at"].to_numpy()] = held["first"].to_numpy()
     return pl.Series(found, nan_to_null=True).cast(pl.Int32)
 

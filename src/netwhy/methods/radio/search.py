@@ -310,7 +310,7 @@ class Search:
             return bool(self.symptoms.limits.far_m)
         squares = distinct(self.square[rows & (self.square < len(self.centres))])[:MOST_CENTRES]
         around = np.append((np.abs(self.centres[:, None] - self.centres[squares]) <= 4 * self.size).any(axis=1), False)
-        others = self.rows.filter(around[self.square], c("cell") != own["cell"][0])["distance"]
+        others = self.rows["distance"].filter(pl.Series(around[self.square]) & (self.rows["cell"] != own["cell"][0]))
         return bool((others < numbers(own["distance"]).mean() / 2).sum() >= max(FEWEST_ROWS, len(others) / 2))
 
     def _by_site(self, found: list[Gathering]) -> list[Gathering]:

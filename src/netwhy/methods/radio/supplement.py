@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ from netwhy.methods.radio.rows import RadioRows
 from netwhy.methods.radio.sequence import DENSE_S
 from netwhy.methods.radio.sites import JoinedSites
 from netwhy.methods.radio.symptoms import norms_of
+from netwhy.parts import LocalParts
 from netwhy.settings import Settings
 from netwhy.stats.frames import numbers
 
@@ -179,12 +181,13 @@ class _Addition:
         free = self._holders().is_null() & (self.sample["cause"].is_null() | (not self.rows.of_counters))
         operators = self.sample.with_columns(open=free).partition_by("operator")
         operators.sort(key=lambda own: (-len(own), own["operator"][0]))
-        leads, unlisted = [], ["operators, with radio causes of their own,"] * (len(operators) > MOST_OPERATORS)
-        for own in operators[:MOST_OPERATORS]:
-            finder = OperatorLeads(own, self.rows.symptoms(norms_of(own.filter("fair"))), self.rows)
-            leads += finder.find(several=len(operators) > 1)
-            unlisted += finder.unlisted
-        return leads, list(dict.fromkeys(unlisted))
+        finders = [
+            OperatorLeads(own, self.rows.symptoms(norms_of(own.filter("fair"))), self.rows)
+            for own in operators[:MOST_OPERATORS]
+        ]
+        leads = [*chain(*LocalParts(finders).gather(partial(OperatorLeads.find, several=len(operators) > 1)))]
+        unlisted = ["operators, with radio causes of their own,"] * (len(operators) > MOST_OPERATORS)
+        return leads, list(dict.fromkeys([*unlisted, *(what for finder in finders for what in finder.unlisted)]))
 
     def _wanting(self) -> list[str]:
         """What one more column or file would settle."""
