@@ -17,7 +17,7 @@ import polars as pl
 from netwhy.causes.cause import PERCENTILES, Evidence
 from netwhy.causes.study import DRAW, EXPECTED, OBSERVED
 from netwhy.columns import Column
-from netwhy.columns.glossary import quantity_of
+from netwhy.columns.glossary import matches, quantity_of
 from netwhy.stats.frames import matrix, numbers, subsample
 from netwhy.stats.robust import MAD_TO_SIGMA, Floats, Ints, cliffs_delta, correlation, ranks, row_medians
 
@@ -25,6 +25,7 @@ MOST_LISTED = 5
 ROWS_COMPARED, CELLS_COMPARED = 400, 500_000
 LEAST_SEPARATION = 0.4
 LEAST_RESIDUAL = 1.5  # in spreads, for evidence to count as acting on the KPI
+NEARLY_ALWAYS = 90  # percent
 _MIDDLE = PERCENTILES.index(50)
 
 
@@ -124,6 +125,7 @@ class NormalRows:
         few_values = (np.diff(ours, axis=1) > 0).sum(axis=1) <= 2
         clear &= ~(few_values & (theirs[:, _MIDDLE] == 0) & (ours[:, _MIDDLE] % 1 > 0))  # 0.1 for 0: the last digit
         clear &= ~np.fromiter(map(_is_better, self.measured, delta), bool)
+        clear |= np.fromiter(map(_is_bottleneck, self.measured, ours), bool)
         clear |= np.array([column.name in first for column in self.measured], bool) & ~np.isnan(ours + theirs)[:, 0]
         return [
             self._difference(int(place), ours[place], theirs[place], float(delta[place]), float(residuals[place]))
@@ -132,6 +134,9 @@ class NormalRows:
 
     def _difference(self, place: int, ours: Floats, theirs: Floats, delta: float, residual: float) -> Difference:
         column = self.measured[place]
+        evidence = measured_evidence(column.name, column.aspect or "other", ours, theirs)
+        if _is_bottleneck(column, ours):
+            return Difference(column, evidence, math.inf, drives=True)
         quantity = quantity_of(column.quantity)
         typical, usual = float(ours[_MIDDLE]), float(theirs[_MIDDLE])
         harmless = _is_better(column, delta)
@@ -143,7 +148,6 @@ class NormalRows:
         weight *= 1 + 0.2 * math.log1p(min(excess, 30))
         if re.search(r"\d|std|sdv", column.name.lower()):
             weight *= 0.8  # an average reads better than a percentile
-        evidence = measured_evidence(column.name, column.aspect or "other", ours, theirs)
         return Difference(column, evidence, weight * abs(delta), drives)
 
     def _labelled(self, rows: pl.DataFrame, alike: Ints) -> list[Difference]:
@@ -177,6 +181,13 @@ class NormalRows:
         if place not in self._ranks:
             self._ranks[place] = ranks(self.values[place, self._few])
         return self._ranks[place]
+
+
+def _is_bottleneck(column: Column, percentiles: Floats) -> bool:
+    """Whether it held these rows back for nearly all of their time. Then nothing else can have."""
+    quantity = quantity_of(column.quantity)
+    is_share = quantity and quantity.limits and matches(column.name, ["pct", "percent*"])
+    return bool(is_share and NEARLY_ALWAYS <= percentiles[_MIDDLE] <= 100)
 
 
 def _is_better(column: Column, change: float) -> bool:

@@ -33,6 +33,7 @@ class Quantity(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     drives: bool = False  # as evidence, it acts on the KPI and does not merely follow it
     one_way: bool = False  # as a condition, its curve only rises or only falls
     caps: bool = False  # as evidence, it limits the KPI in proportion
+    limits: bool = False  # as evidence, it is the time for which something was the bottleneck
     restates: list[str] = []  # it is a twin where the KPI is one of these quantities
     kpi: int | None = None  # 1 is the most obvious KPI
     check: str | None = None
