@@ -47,7 +47,7 @@ def test_what_is_better_than_usual_is_no_evidence():
 
 
 def test_what_limits_a_transfer_all_the_time_is_to_blame_even_where_that_is_usual():
-    rows = table("throughput", "site", 50, 3, rtt_avg_ms=(0.02, 0.04))
+    rows = table("throughput", "site", 50, 10, retransmit_pct=(0.2, 4))
     busy = rows.with_columns(sender_limited_pct=np.random.default_rng(1).uniform(99, 100, len(rows)))
     assert netwhy.diagnose(rows, "throughput").causes[0].team == "transport"
     assert netwhy.diagnose(busy, "throughput").causes[0].team == "service platform"
