@@ -67,8 +67,17 @@ def test_a_whole_band_that_is_dead_is_a_cause(factor):
     assert rules(diagnose(slowed(network(), pl.col("band") == "B20", factor))) == ["band = B20"]
 
 
-def test_a_band_may_be_slow_but_not_become_so(model):
-    table = slowed(network(week=1), pl.col("band") == "B20")
+def test_a_band_that_is_three_times_slower_than_its_peers_is_a_cause_unless_it_is_narrower():
+    slow = pl.col("band") == "B20"
+    table = slowed(network(), slow, 1 / 3)
+    [cause] = diagnose(table).causes
+    assert (cause.rule, cause.cost.observed / cause.cost.expected) == ("band = B20", pytest.approx(1 / 3, abs=0.05))
+    narrower = table.with_columns(bandwidth_mhz=pl.when(slow).then(5).otherwise(15))
+    assert diagnose(narrower, conditions=["margin", "users", "band", "bandwidth_mhz"]).causes == []
+
+
+def test_a_band_may_be_half_as_fast_but_not_become_so(model):
+    table = slowed(network(week=1), pl.col("band") == "B20", 0.5)
     assert diagnose(table).causes == []
     assert rules(netwhy.check(model, table)) == ["band = B20"]
 

@@ -21,13 +21,14 @@ from netwhy.search.cause_search import ALWAYS_MATTERS, FEWEST_IN_CAUSE, CauseSea
 from netwhy.search.expectation import LEAST_SPREAD, RESIDUAL, SPREAD, STATE, Expectation, NetworkState
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import APART
-from netwhy.stats.additive import Steps
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Mask, median, spread
 
 POOR_CONDITIONS = "poor conditions"
 FALSE_ALARMS = 0.001
 DEAD_BAND = math.log(10)  # bands differ by design, but not by this much in like conditions
+SLOW_BAND = math.log(2.5)  # half the width gives half the rate; more takes a reason, where the other bands agree
+_OF_A_BAND = ("bandwidth", "technology", "layers")  # such reasons
 # What is set up or asked for, and does not go wrong.
 _BY_DESIGN = ("bandwidth", "plan", "payload", "attempts", "traffic")
 _FEWEST_VALUES = 10  # an unknown number with fewer is a setting
@@ -43,19 +44,33 @@ def with_state(expectation: Expectation, study: Study, sample: pl.DataFrame) -> 
     return structs.replace(expectation, state=NetworkState(names, usual, max(spread(sums - usual), LEAST_SPREAD)))
 
 
-def outside_dead_bands(expectation: Expectation, study: Study, sample: pl.DataFrame) -> Mask:
-    """All rows but those of a band that is far below every other, or that is only one slow cell's."""
+def outside_slow_bands(expectation: Expectation, study: Study, sample: pl.DataFrame) -> Mask:
+    """All rows but those of a band that is further below every other than design explains, or only one slow cell's."""
     wanted = np.ones(len(sample), bool)
-    bands = {column.name for column in study.having("condition") if is_band(column)}
-    scopes = [column.name for column in study.having("scope") if column.quantity == "cell"]
-    for curve in expectation.conditions.curves:
-        if isinstance(curve, Steps) and curve.column in bands and len(curve.levels) > 1:
-            worst, next_worst = np.argsort(curve.effects[:-1])[:2]
-            rows = (sample[curve.column].cast(pl.String) == curve.levels[worst]).fill_null(False)
-            lone = any(sample[name].filter(rows).n_unique() == 1 < sample[name].n_unique() // 10 for name in scopes)
-            if curve.effects[next_worst] - curve.effects[worst] >= (ALWAYS_MATTERS if lone else DEAD_BAND):
-                wanted &= ~rows.to_numpy()
+    bands = [column.name for column in study.having("condition") if is_band(column)]
+    cells = [column.name for column in study.having("scope") if column.quantity == "cell"]
+    designs = [c.name for c in study.having("condition") if c.quantity in _OF_A_BAND and c.name not in bands]
+    for band in bands:
+        effects = sample.select(band, pl.Series(RESIDUAL, expectation.conditions.only(bands).predict(sample)))
+        levels = effects.drop_nulls().group_by(band).mean().sort(RESIDUAL, band)
+        if len(levels) < 2:
+            continue
+        (worst, *others), rows = levels[RESIDUAL], sample[band].eq_missing(levels[band][0])
+        least = DEAD_BAND
+        if any(sample[name].filter(rows).n_unique() == 1 < sample[name].n_unique() // 10 for name in cells):
+            least = ALWAYS_MATTERS
+        elif len(others) > 1 and not any(_is_its_own(sample[name], rows) for name in designs):
+            least = min(max(SLOW_BAND, others[-1] - others[0]), DEAD_BAND)
+        if others[0] - worst >= least:
+            wanted &= ~rows.to_numpy()
     return wanted
+
+
+def _is_its_own(values: pl.Series, rows: pl.Series) -> bool:
+    """Whether most of these rows have values that hardly any other row has."""
+    shares = values.filter(~rows).alias("value").value_counts(normalize=True)
+    common = shares.filter(pl.col("proportion") >= 0.05)["value"]
+    return 2 * values.filter(rows).is_in(common.implode(), nulls_equal=True).sum() < rows.sum()
 
 
 def poor_conditions(main: CauseSearch, study: Study, state: NetworkState, sample: pl.DataFrame) -> Iterator[Found]:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from netwhy.causes.study import FEWEST_ROWS, Study
 from netwhy.causes.terms import Term, outside_rules
-from netwhy.methods.scan.conditions import outside_dead_bands, with_state
+from netwhy.methods.scan.conditions import outside_slow_bands, with_state
 from netwhy.methods.scan.judging import BinnedStudy, Scanner
 from netwhy.methods.scan.model import ScanModel
 from netwhy.methods.scan.outages import find_outages
@@ -49,9 +49,9 @@ def fit(study: Study) -> tuple[ScanModel, Scanner]:
 
 
 def _in_good_state(study: Study, sample: pl.DataFrame) -> tuple[pl.DataFrame, Expectation]:
-    """The sample without a band that is nearly dead, or a fault on most of it; and what to expect of those rows."""
+    """The sample without a band that is far too slow, or a fault on most of it; and what to expect of those rows."""
     expectation = _learn(study, sample)
-    if not (alive := outside_dead_bands(expectation, study, sample)).all():
+    if not (alive := outside_slow_bands(expectation, study, sample)).all():
         expectation = _learn(study, sample := _enough(sample, alive))
     if (good := better_part(study, sample, expectation.residuals(sample))) is not None:
         expectation = _learn(study, sample := _enough(sample, good))

@@ -18,17 +18,20 @@ from netwhy.causes.study import (
     REFERENCE,
     ROW,
     SCORE,
+    Advice,
     Judgement,
     Lead,
     Study,
 )
 from netwhy.causes.terms import Term, rule_selects, rule_text
+from netwhy.columns.glossary import glossary
 from netwhy.methods.scan.conditions import POOR_CONDITIONS, to_blame
 from netwhy.methods.scan.known import MISSED_TARGET, KnownCauses
 from netwhy.methods.scan.outages import failed, missing_loss
 from netwhy.methods.scan.pauses import is_pause
 from netwhy.parts import Parts
 from netwhy.render.text import count
+from netwhy.search.axes import is_band
 from netwhy.search.cause_search import ALWAYS_MATTERS, CauseSearch, Found
 from netwhy.search.expectation import QUALITY, RESIDUAL, SPREAD, STATE, Expectation
 from netwhy.search.likelihood import DEVIATIONS
@@ -38,6 +41,10 @@ from netwhy.stats.robust import Floats
 
 ABNORMAL = 4.0  # spreads below the expectation, for a row that no cause accounts for
 DEAD = 0.98  # the share of its tests that fail
+_CHECK_THE_BAND = (
+    "Compare the band's width, layers and carrier aggregation with the others'. If it is meant to be slower, "
+    "join a column with its width, or accept the cause."
+)
 _ROWS_BLAMED = 2000
 
 
@@ -83,6 +90,9 @@ def _new_lead(found: Found, search: CauseSearch, study: Study) -> Lead:
     is_placed = any(term.column not in (study.kpi.name, study.scope("time")) for term in found.terms)
     if found.kind == OUTAGE and is_placed and not study.kpi.ceiling:
         lead = replace(lead, advice=outage(NO_RESULTS))
+    bands = [(column.name,) for column in study.having("condition") if is_band(column)]
+    if not found.kind and tuple(term.column for term in found.terms) in bands:
+        lead = replace(lead, advice=Advice(["radio"], glossary().teams["radio"], [_CHECK_THE_BAND]))
     return replace(lead, elements=max(sets, default=None), p_value=search.p_value(found) if by_scope else None)
 
 
