@@ -10,7 +10,7 @@ from msgspec import structs
 from netwhy.causes.advice import NO_RESULTS, advise, outage
 from netwhy.causes.cause import Cause, Cost, Findings, recoded
 from netwhy.causes.costs import CauseTotals, reference
-from netwhy.causes.evidence import Difference, NormalRows
+from netwhy.causes.evidence import ROWS_COMPARED, Difference, NormalRows
 from netwhy.causes.incidents import one_cause_each, with_shared_ids
 from netwhy.causes.skipping import with_causes
 from netwhy.causes.status import FEWEST_SHOWING
@@ -36,6 +36,7 @@ from netwhy.causes.terms import During, rule_selects
 from netwhy.causes.whereabouts import element_columns
 from netwhy.columns import Column
 from netwhy.parts import Parts
+from netwhy.stats.frames import subsample
 
 BITS_FOR: dict[Confidence, float] = {"high": 30, "medium": 12}
 P_VALUE_FOR: dict[Confidence, float] = {"high": 0.001, "medium": 0.25}
@@ -135,7 +136,7 @@ class _Describer:
         )
 
     def _differences(self, lead: Lead, place: int, in_rule: Sequence[Column]) -> list[Difference]:
-        rows = self.sample.filter(pl.col(CAUSE) == place)
+        rows = subsample(self.sample, ROWS_COMPARED, pl.col(CAUSE) == place)
         if lead.of_conditions:
             usual = NormalRows(self.sample, self.study.having("condition"), pl.col(CAUSE).is_null() & ~pl.col(ANOMALY))
             differences = usual.differences(rows.with_columns(reference(rows)), lead.evidence)

@@ -8,8 +8,9 @@ standardised residual is large too.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from netwhy.causes.cause import PERCENTILES, Evidence
 from netwhy.causes.study import DRAW, EXPECTED, OBSERVED
 from netwhy.columns import Column
 from netwhy.columns.glossary import matches, quantity_of
-from netwhy.stats.frames import matrix, numbers, subsample
+from netwhy.stats.frames import drawn_rows, matrix, numbers, subsample
 from netwhy.stats.robust import MAD_TO_SIGMA, Floats, Ints, cliffs_delta, correlation, ranks, row_medians
 
 MOST_LISTED = 5
@@ -34,9 +35,13 @@ class Difference:
     """A piece of evidence, with what decides its place in the list and the advice."""
 
     column: Column
-    evidence: Evidence
+    described: Callable[[], Evidence]  # of the many that differ in a wide table, few are listed
     priority: float
     drives: bool  # it acts on the KPI, and is off in the direction that harms
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return self.described()
 
 
 class KpiRegression:
@@ -73,8 +78,8 @@ class NormalRows:
 
     def __init__(self, sample: pl.DataFrame, columns: Sequence[Column], among: pl.Expr | None = None) -> None:
         most = max(1000, CELLS_COMPARED // (len(columns) + 1))
-        normal = subsample(sample, most, among)
-        self.normal = normal[np.lexsort((normal[DRAW].to_numpy(), numbers(normal[EXPECTED])))]
+        rows = drawn_rows(sample, most, among)
+        self.normal = normal = sample[rows[np.lexsort([numbers(sample[name])[rows] for name in (DRAW, EXPECTED)])]]
         self.measured = [column for column in columns if column.kind == "number"]
         self.labelled = [column for column in columns if column.kind == "category"]
         self.values = self._matrix(self.normal)
@@ -134,7 +139,7 @@ class NormalRows:
 
     def _difference(self, place: int, ours: Floats, theirs: Floats, delta: float, residual: float) -> Difference:
         column = self.measured[place]
-        evidence = measured_evidence(column.name, column.aspect or "other", ours, theirs)
+        evidence = partial(measured_evidence, column.name, column.aspect or "other", ours, theirs)
         if _is_bottleneck(column, ours):
             return Difference(column, evidence, math.inf, drives=True)
         quantity = quantity_of(column.quantity)
@@ -159,7 +164,8 @@ class NormalRows:
             ]
             here, elsewhere, value = max(shares, key=lambda share: share[0] - share[1], default=(0, 0, ""))
             if here - elsewhere >= LEAST_SEPARATION and here * len(own) >= 3:
-                evidence = Evidence(
+                evidence = partial(
+                    Evidence,
                     column=column.name,
                     aspect=column.aspect or "other",
                     typical=here,

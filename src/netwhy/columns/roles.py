@@ -272,7 +272,7 @@ def _from_data(
     # A table whose names say everything is searched only for twins, which takes fewer rows.
     most = ROWS_STUDIED if any(column.guessed for column in columns) else ROWS_FOR_TWINS
     rows = subsample(sample, most).with_columns(without_sentinels(columns))
-    rows = rows.filter(pl.col(kpi.name).is_not_null(), *running)
+    rows = subsample(rows, most, pl.all_horizontal(pl.col(kpi.name).is_not_null(), *running))
     observed = numbers(rows[kpi.name])
     if len(distinct(observed)) < 2:
         return columns

@@ -51,12 +51,18 @@ def lots(rows: NDArray[np.uint64]) -> NDArray[np.float32]:
     return np.asarray(mixed >> np.uint64(40), np.float32) / np.float32(1 << 24)
 
 
-def subsample(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> pl.DataFrame:
+def drawn_rows(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> Ints:
     """At most this many rows, in order, `among` those where this holds.
 
     They are drawn by lot: every n-th row could always be the same device's.
     """
     rows = np.arange(len(frame)) if among is None else frame.select(among.arg_true()).to_series().to_numpy()
-    if len(rows) > most:
-        rows = rows[np.sort(lots(np.arange(len(rows), dtype=np.uint64) + _OTHER_LOTS).argpartition(most)[:most])]
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(lots(np.arange(len(rows), dtype=np.uint64) + _OTHER_LOTS).argpartition(most)[:most])]
+
+
+def subsample(frame: pl.DataFrame, most: int, among: pl.Expr | None = None) -> pl.DataFrame:
+    """The frame's `drawn_rows`."""
+    rows = drawn_rows(frame, most, among)
     return frame if len(rows) == len(frame) else frame[rows]

@@ -26,7 +26,9 @@ def distinct(values: NDArray[Number]) -> NDArray[Number]:
     [1.0, 3.0]
     """
     ordered = np.sort(values)
-    return np.concatenate([ordered[:1][ordered[:1] == ordered[:1]], ordered[1:][ordered[1:] > ordered[:-1]]])
+    is_first = ordered == ordered
+    is_first[1:] = ordered[1:] > ordered[:-1]
+    return ordered.compress(is_first)
 
 
 def row_medians(matrix: Floats) -> Floats:

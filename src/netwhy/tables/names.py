@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 from netwhy.errors import NetwhyError
 
@@ -50,7 +51,12 @@ def words(name: str) -> list[str]:
     >>> words("startTime_UTC (ms)")
     ['start', 'time', 'utc', 'ms']
     """
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return list(_words(name))
+
+
+@lru_cache(maxsize=10_000)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def no_such_column(name: str, columns: Collection[str], where: str = "") -> NetwhyError:

@@ -81,7 +81,7 @@ def sample_periods(
     periods = _periods(parts, sample, time, [column for column in labels if column.kind == "category"])
     fits = []
     names = [column.name for column in labels]
-    for period in sorted(period for period in periods if not _is_crowded(sample, names, time, period)):
+    for period in sorted(period for period in periods if not _is_crowded(parts, names, time, period)):
         times = sample.filter(is_plausible_time(sample[time], period))[time].sort()
         length, often = (times[-1] - times[0]) / period + 1, period < SHORTEST_FOR_A_FEW and not asked
         fewest, rows_a_period = A_NETWORK if often else FEWEST_ELEMENTS, parts.total(len) / length
@@ -98,10 +98,11 @@ def sample_periods(
     return min(fits, key=lambda fit: fit[:2])[2] if fits else None
 
 
-def _is_crowded(sample: pl.DataFrame, labels: Sequence[str], time: str, period: timedelta) -> bool:
+def _is_crowded(parts: Parts[pl.DataFrame], labels: Sequence[str], time: str, period: timedelta) -> bool:
     """Whether even all the labels together leave too many rows in a period. It spares a long log the closer look."""
-    rows = sample.head(ROWS_FOR_CROWDING).select(*labels, pl.col(time).dt.truncate(period))
-    return len(rows) > 2 * MOST_ROWS_EACH * rows.hash_rows().n_unique()
+    places = [pl.col(labels), pl.col(time).dt.truncate(period)]
+    each = parts.gather(lambda frame: frame.head(ROWS_FOR_CROWDING).select(places).hash_rows().unique_counts())
+    return bool(pl.concat(each).to_numpy().mean() > 2 * MOST_ROWS_EACH)
 
 
 def _roams(found: PeriodSample, columns: Sequence[Column]) -> bool:
