@@ -30,7 +30,7 @@ class Baseline:
     quality: Grid
     level: Grid  # by element
     loadings: Grid  # by element and factor
-    own_rhythm: Grid
+    own_rhythm: Grid  # by element and hour of the week, or of the day in a short table
     sensitivity: Grid  # by element: how much more or less than the usual one it feels its conditions
 
     def with_rows(self, rows: Grid, other: "Baseline") -> "Baseline":
@@ -72,7 +72,9 @@ def fit_baseline(
     lift = counts.count_model.sign * np.maximum(least - counts.count_model.sign * quality.mean(axis=1), 0)
     quality += lift[:, None] * counts.known.any(axis=1, keepdims=True)
     level = (quality - movement[0] - fitted[:, 1:] @ movement[1:] - own - extra).mean(axis=1)
-    return Baseline(quality, level, fitted[:, 1:], own, sensitivity)
+    cycle = clock.week if clock.length >= 1.8 * clock.week else clock.day
+    sums, turns = (clock.folded(grid, cycle, clock.hour).sum(axis=1) for grid in (own, np.ones_like(movement[:1])))
+    return Baseline(quality, level, fitted[:, 1:], sums / np.maximum(turns, 1), sensitivity)
 
 
 def packed_rhythms(rhythms: Grid) -> Grid:

@@ -96,13 +96,7 @@ def _fit(screened: Screened, network: Network, suspect: pl.DataFrame) -> _Fitted
     trusted = ~block.within(suspect)
     baseline = network.fit(block, trusted, screened.fit).baseline
     deviations = network.deviations(block, baseline.quality, trusted)
-    cycle = clock.week if clock.length >= 1.8 * clock.week else clock.day
-    sums, turns = (
-        clock.folded(grid, cycle, clock.hour).sum(axis=1)
-        for grid in (baseline.own_rhythm, np.ones((1, clock.length), np.float32))
-    )
-    rhythms = sums / np.maximum(turns, 1)
-    rhythms *= rhythms.std(axis=1, keepdims=True) >= NOTABLE_RHYTHM
+    rhythms = baseline.own_rhythm * (baseline.own_rhythm.std(axis=1, keepdims=True) >= NOTABLE_RHYTHM)
     averaged = [name for name in (*layout.conditions, *layout.surroundings, WEIGHT) if name in block.values]
     means = {name: typical_of(block, name, clock, layout) for name in averaged}
     elements = pl.DataFrame(
