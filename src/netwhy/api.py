@@ -266,7 +266,7 @@ def check(
     progress("Checking")
     used = {column.name for section in model.sections for column in section.columns if column.role != "ignored"}
     lost = notes_on_reading(loaded, needed=used)
-    several, new_groups = judge_by(model, loaded, before.known, search)
+    several, new_groups = judge_by(model, loaded, before.known, search, before.pending_in)
     several[0].notes += lost
     now, several, watched = record(store, several, remember, must=bool(state), until=until)
     return Check([*several, *new_groups], loaded.decisions, None, store, now, watched, carried=carried)

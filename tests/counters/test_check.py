@@ -40,6 +40,19 @@ def test_causes_go_on_are_fixed_or_are_new(model, hours):
     }
 
 
+def test_hourly_checks_add_up_their_evidence(tmp_path):
+    model, state = diagnose(WEEKS.filter(PAST), "throughput_mbps").model, tmp_path / "state.json"
+    table = scaled(WEEKS, where(346, 352, cell="C40"), throughput_mbps=0.68)
+    hours = [table.filter(where(hour, hour + 1)) for hour in range(344, 356)]
+    assert not any(check(model, hour).causes for hour in hours[2:6])
+    # Each hour is checked twice, and counts once.
+    results = [check(model, hour, state=state) for hour in hours for _ in range(2)]
+    standing = [[(cause.rule, cause.status) for cause in result.causes] for result in results]
+    assert not any(standing[:6])
+    assert standing[14] == [("cell = C40", "ongoing")]
+    assert [("cell = C40", "fixed")] in standing[16:]
+
+
 def test_a_mended_network_and_a_holiday(model):
     fresh = scaled(WEEKS.filter(~PAST), where(360, 384), traffic_gb=0.5, throughput_mbps=1.23)
     assert set(standings(model, fresh).values()) == {"fixed"}

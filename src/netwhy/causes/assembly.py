@@ -74,6 +74,7 @@ def assemble(study: Study, judgement: Judgement, method: str) -> Findings:
         leads={id_: place for place, id_ in ids.items()},
         detail=judgement.detail,
         sectors=judgement.sectors,
+        pending=judgement.pending,
         element=describer.element,
         of_demand=judgement.of_demand,
         target=attainment(study, judgement),

@@ -1,6 +1,6 @@
 """The one result type, whatever the method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from netwhy.causes.radio import RadioFacts, Sector
-from netwhy.causes.study import CAUSE, Confidence, Curve, RowCounts, Status
+from netwhy.causes.study import CAUSE, Confidence, Curve, Pending, RowCounts, Status
 from netwhy.causes.terms import Term
 from netwhy.columns import Column, Kpi
 from netwhy.parts import Parts
@@ -198,6 +198,7 @@ class Findings:
     target: Target | None = None
     element: tuple[str, ...] = ()  # the columns that name an element, if any do
     of_demand: bool = False  # as in `Judgement`
+    pending: Sequence[Pending] = ()  # for the next check
     gap: "Gap | None" = None
     explanation: "Explanation | None" = None
 

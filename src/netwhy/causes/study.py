@@ -72,6 +72,14 @@ class RowCounts(Struct, frozen=True):
     skipped: dict[str, int]  # by reason
 
 
+class Pending(Struct, frozen=True, array_like=True):
+    """Evidence that one check hands to the next. What it is of, and what is summed, is the method's affair."""
+
+    subject: str
+    until: datetime  # where the data ended
+    sums: tuple[float, ...]
+
+
 @dataclass(frozen=True)
 class Study:
     """The rows to be judged, for one KPI. Sentinels are gaps by now, and ignored columns are gone."""
@@ -84,6 +92,7 @@ class Study:
     sample: pl.DataFrame  # every row of a small table, a fair bounded draw from a large one; in input order
     target: float | None = None  # the KPI that a row should reach, if the user has set one
     radio: "Supplement | None" = None  # where the table has radio columns
+    pending: Sequence[Pending] = ()  # in a check: from the one before
 
     @property
     def rows(self) -> int:
@@ -160,6 +169,7 @@ class CauseStatus:
     status: Status
     reason: str
     spells: tuple[tuple[datetime | None, datetime | None], ...] = ()  # when it was present; None is the data's edge
+    leaning: float = 0  # the nats for its presence that the next check starts from
 
 
 @dataclass(frozen=True)
@@ -176,6 +186,7 @@ class Judgement:
     statuses: dict[int, CauseStatus] = field(default_factory=dict)  # of the known causes, by id
     condition_shares: dict[str, float] = field(default_factory=dict)  # of what the conditions cost, by kind
     sectors: list[Sector] = field(default_factory=list)
+    pending: Sequence[Pending] = ()
     element: tuple[str, ...] = ()  # the columns that name an element, where the method knows them
     of_demand: bool = False  # the KPI says how much an element is used, so it falls short of nothing but its own past
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ from netwhy.alerts import AlertLog
 from netwhy.causes.cause import Cause
 from netwhy.causes.matching import pair_causes
 from netwhy.causes.status import Known
+from netwhy.causes.study import Pending
 from netwhy.errors import NetwhyError
 from netwhy.files import locked
 from netwhy.monitor import Clock, system_clock
@@ -59,6 +61,7 @@ class State(Struct, kw_only=True):
     set_aside: list[Entry] = []  # feedback on causes that this model cannot follow, kept for one that can
     alerts: AlertLog = msgspec.field(default_factory=AlertLog)
     checked_until: datetime | None = None  # the end of the latest range that a check has asked a server for
+    pending: dict[str, list[Pending]] = {}  # by section
 
     def of(self, section: Section) -> list[Entry]:
         return [entry for entry in self.entries if entry.belongs_to(section)]
@@ -66,6 +69,16 @@ class State(Struct, kw_only=True):
     def known(self, section: Section) -> list[Known]:
         leads = {id_: place for place, id_ in section.classes.items()}
         return [Known(entry.cause, entry.prevalence, leads.get(entry.cause.id)) for entry in self.of(section)]
+
+    def pending_in(self, section: Section) -> list[Pending]:
+        return self.pending.get(_name(section), [])
+
+    def hand_on(self, section: Section, fresh: Sequence[Pending], start: datetime | None) -> None:
+        """Keep each subject's latest evidence, but none that ends before the `start` of the data just checked."""
+        kept = [one for one in self.pending_in(section) if start is None or one.until > start]
+        latest = {one.subject: one for one in sorted([*fresh, *kept], key=attrgetter("until"))}
+        if latest or self.pending_in(section):
+            self.pending[_name(section)] = list(latest.values())
 
     def add(self, section: Section, cause: Cause, prevalence: float, today: date) -> Entry:
         key = digest([self.model, section.kpi.name, section.group, cause.rule, cause.kind])
@@ -140,6 +153,7 @@ class Store:
             model=self.model.id,
             last_id=stored.last_id if same_model else 0,
             entries=[],
+            pending=stored.pending if same_model else {},
             set_aside=[*stored.entries, *stored.set_aside],
         )
         for section in self.model.sections:
@@ -237,6 +251,10 @@ def _follow_others(state: State, section: Section, followed: set[str], today: da
             state.set_aside.remove(entry)
             state.entries.append(entry)
             state.last_id = max(state.last_id, entry.cause.id)
+
+
+def _name(section: Section) -> str:
+    return ", ".join(filter(None, [section.kpi.name, section.group]))
 
 
 def _can_select(cause: Cause, section: Section) -> bool:

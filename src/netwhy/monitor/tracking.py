@@ -61,6 +61,8 @@ def _enter(
     """Enter the findings in the state, which gives new causes their ids and all of them their feedback."""
     several = [replace(one, causes=[c if c.status else _first_found(c) for c in one.causes]) for one in several]
     pairs = list(zip(sections, one_cause_each(several, importance), strict=True))
+    for section, findings in pairs:
+        state.hand_on(section, findings.pending, _span(findings)[0])
     entries = [_entries(state.of(section), findings.causes) for section, findings in pairs]
     found = [(cause, at) for at, (_, one) in enumerate(pairs) for cause in one.causes if cause.id not in entries[at]]
     for cause, at in sorted(found, key=lambda pair: -importance(pair[0])):

@@ -13,7 +13,7 @@ from msgspec import structs
 from netwhy.causes.assembly import assemble, numbered_together, unjudged, without_any_result
 from netwhy.causes.cause import Cause, Cost, Findings
 from netwhy.causes.status import Known
-from netwhy.causes.study import ALL_ROWS, FEWEST_ROWS, OBSERVED, SKIPPED, CauseStatus, Study
+from netwhy.causes.study import ALL_ROWS, FEWEST_ROWS, OBSERVED, SKIPPED, CauseStatus, Pending, Study
 from netwhy.causes.target import held_to_target
 from netwhy.causes.terms import exact
 from netwhy.causes.whereabouts import located
@@ -66,7 +66,11 @@ def fit_and_judge(loaded: Input, progress: Progress) -> list[Findings]:
 
 
 def judge_by(
-    model: Model, loaded: Input, known: Callable[[Section], Sequence[Known]], search: bool
+    model: Model,
+    loaded: Input,
+    known: Callable[[Section], Sequence[Known]],
+    search: bool,
+    pending: Callable[[Section], Sequence[Pending]] = lambda section: (),
 ) -> tuple[list[Findings], list[Findings]]:
     """Findings for each of the model's sections, and for each group that the model lacks."""
     pieces = dict(groups(loaded))
@@ -85,7 +89,9 @@ def judge_by(
         for g, own in pieces.items()
         if g and all(g != section.group for section in model.sections)
     ]
-    return [_by_section(section, own, name, known(section), search) for section, own in pairs], new_groups
+    return [
+        _by_section(section, own, name, known(section), search, pending(section)) for section, own in pairs
+    ], new_groups
 
 
 def why_unjudged(study: Study) -> str | None:
@@ -151,7 +157,9 @@ def _fitted_one_way(
     return replace(findings, notes=notes, group=group)
 
 
-def _by_section(section: Section, fresh: AlignedInput, name: str, known: Sequence[Known], search: bool) -> Findings:
+def _by_section(
+    section: Section, fresh: AlignedInput, name: str, known: Sequence[Known], search: bool, pending: Sequence[Pending]
+) -> Findings:
     if section.method is None:
         findings = _left_out(fresh, section, name, "the diagnosis could learn nothing from its rows")
     elif fresh.obstacles:
@@ -160,7 +168,7 @@ def _by_section(section: Section, fresh: AlignedInput, name: str, known: Sequenc
         method = method_named(section.method)
         study = make_study(fresh.input, section.kpi, fresh.columns, method.weighing(section.learned))
         if study.rows:
-            findings = judge(study, method, Fit(section.learned), known, search)
+            findings = judge(replace(study, pending=pending), method, Fit(section.learned), known, search)
             return replace(findings, notes=[*fresh.notes, *findings.notes], group=section.group)
         everywhere = (one.cause.id for one in known if one.cause.rule == ALL_ROWS)
         id_ = next(everywhere, max((one.cause.id for one in known), default=0) + 1)

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from netwhy.causes.cause import Cause
-from netwhy.causes.status import WEAKENED, Known, RuleParts, decide_status, statuses_by_share
-from netwhy.causes.study import CauseStatus, Judgement, Study
+from netwhy.causes.status import SURE, WEAKENED, Known, RuleParts, decide_status, statuses_by_share
+from netwhy.causes.study import CauseStatus, Judgement, Pending, Study
 from netwhy.causes.terms import moment
 from netwhy.methods.counters.baseline import unusual_movement
 from netwhy.methods.counters.clock import Grid
@@ -59,6 +59,7 @@ class Evaluation:
     faults: ScreenedTable | list[Fault]  # where to find them, unless fitting had to find them already
     usual_movement: Grid | None = None  # the network's, where a model knows it
     notes: list[str] = field(default_factory=list)
+    suspects: Sequence[Pending] = ()
 
 
 def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judgement:
@@ -72,7 +73,12 @@ def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judge
     unusual = unusual_movement(network.movement[0], panel.clock, evaluation.usual_movement)
     notes = [*evaluation.notes, *network_notes(unusual, collected, panel.clock), *map(holiday_note, holidays)]
     statuses |= statuses_by_share(study, judgement, [one for one in known if one.cause.id not in statuses])
-    return replace(judgement, notes=notes + judgement.notes, statuses=statuses)
+    until = panel.clock.at(panel.clock.length)
+    leanings = (
+        Pending(f"cause {id_}", until, (round(one.leaning, 2),)) for id_, one in statuses.items() if one.leaning
+    )
+    pending = [*evaluation.suspects, *leanings]
+    return replace(judgement, notes=notes + judgement.notes, statuses=statuses, pending=pending)
 
 
 def find_faults(
@@ -85,8 +91,9 @@ def find_faults(
     fallen = FallGrouping(panel, namer, falls, screened, count_model)
     silent = SilenceGrouping(panel, namer, table.silences.spans)
     in_reach, statuses = {one.cause.id: spans_in_reach(panel, one.cause, study) for one in known}, {}
+    before = {one.subject: one.sums[0] for one in study.pending if one.until == panel.clock.start}
     for one in sorted(known, key=lambda one: len(in_reach[one.cause.id])):
-        if status := _follow(one.cause, in_reach[one.cause.id], fallen, silent):
+        if status := _follow(one.cause, in_reach[one.cause.id], fallen, silent, before.get(f"cause {one.cause.id}", 0)):
             statuses[one.cause.id] = status
     if search:
         fallen.gather_changes()
@@ -110,7 +117,9 @@ def spans_in_reach(panel: Panel, cause: Cause, study: Study) -> pl.DataFrame:
     return panel.select((*parts.place, *parts.onset)) if panel.can_select(cause.terms) else stacked([])
 
 
-def _follow(cause: Cause, spans: pl.DataFrame, fallen: FallGrouping, silent: SilenceGrouping) -> CauseStatus | None:
+def _follow(
+    cause: Cause, spans: pl.DataFrame, fallen: FallGrouping, silent: SilenceGrouping, leaning: float
+) -> CauseStatus | None:
     """Give a known cause the periods in which it shows, and say how it stands; None where only its rows can tell."""
     grouping: Grouping = silent if cause.silent else fallen
     count_model, clock = fallen.count_model, fallen.clock
@@ -119,7 +128,7 @@ def _follow(cause: Cause, spans: pl.DataFrame, fallen: FallGrouping, silent: Sil
     if spans.is_empty():
         window, status = None, CauseStatus("not observed", "this data has none of its elements")
     else:
-        window, status = _silence(spans, silent) if cause.silent else _fall(spans, shift, fallen)
+        window, status = _silence(spans, silent) if cause.silent else _fall(spans, shift, fallen, leaning)
     held = spans.clear()
     if window:
         held = spans.with_columns(pl.col(START, END).clip(*window)).filter(pl.col(START) < pl.col(END))
@@ -138,17 +147,25 @@ def _window_of_episodes(grouping: Grouping, spans: pl.DataFrame) -> Window:
     return int(median(own[START].to_numpy())), int(median(own[END].to_numpy()))
 
 
-def _fall(spans: pl.DataFrame, shift: float, fallen: FallGrouping) -> tuple[Window, CauseStatus]:
+def _fall(spans: pl.DataFrame, shift: float, fallen: FallGrouping, leaning: float) -> tuple[Window, CauseStatus]:
+    """Where these periods cannot tell, but lean the way that those of the checks before did, they count together."""
     clock, subject = fallen.clock, _subject(spans)
-    decision = decide_status(fallen.screened.total(partial(log_ratios, spans=spans, shift=WEAKENED * shift)))
-    since = f"since {moment(clock.at(decision.since))}" if decision.since else f"for {count(clock.length, 'period')}"
-    reason = {
-        "ongoing": "it comes and goes" if decision.intermittent else f"{subject} been worse than expected {since}",
-        "fixed": f"{subject} been as expected {since}",
-        "not observed": f"{subject} too little use in this data to tell",
+    nats = fallen.screened.total(partial(log_ratios, spans=spans, shift=WEAKENED * shift))
+    decision, periods = decide_status(nats), f"in this data ({count(clock.length, 'period')})"
+    if decision.status == "not observed" and nats.sum() * leaning > 0:
+        nats = nats + leaning / clock.length
+        decision, periods = decide_status(nats), "in this data and before it"
+    since = f"since {moment(clock.at(decision.since))}" if decision.since else periods
+    reason, leaning = {
+        "ongoing": (
+            "it comes and goes" if decision.intermittent else f"{subject} been worse than expected {since}",
+            SURE,
+        ),
+        "fixed": (f"{subject} been as expected {since}", -SURE),
+        "not observed": ("this data is too little to tell; the next check adds to it", float(nats.sum())),
     }[decision.status]
     window = (decision.spells[0].start, decision.spells[-1].stop) if decision.spells else None
-    return window, CauseStatus(decision.status, reason)
+    return window, CauseStatus(decision.status, reason, leaning=leaning)
 
 
 def _silence(spans: pl.DataFrame, silent: SilenceGrouping) -> tuple[Window, CauseStatus]:

@@ -1,9 +1,10 @@
 """What a stored model expects of each element in further periods."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -17,14 +18,15 @@ from netwhy.methods.counters.clock import Clock, Grid
 from netwhy.methods.counters.conditions import excused, surprises
 from netwhy.methods.counters.count_model import Counts
 from netwhy.methods.counters.detection import Network, Screened, sample_of
-from netwhy.methods.counters.episodes import StretchTest
+from netwhy.methods.counters.episodes import SHIFT, SIGNIFICANT, StretchTest
 from netwhy.methods.counters.faults import LARGEST_SITE, Namer
 from netwhy.methods.counters.judging import Evaluation, ScreenedTable, spans_in_reach
 from netwhy.methods.counters.layout import polling_period
 from netwhy.methods.counters.marking import Expected
 from netwhy.methods.counters.model import CountersModel, SeriesLayout
-from netwhy.methods.counters.panel import NAME, Block, Panel, name_of, placed, stacked
+from netwhy.methods.counters.panel import ELEMENT, NAME, Block, Panel, name_of, placed, stacked
 from netwhy.methods.counters.silence import UsualGaps, find_silences
+from netwhy.methods.counters.suspects import carried_over, last_runs, suspects_among
 from netwhy.methods.counters.wide_falls import NetworkLevel, hit_rows, wide_falls
 from netwhy.render.text import count
 
@@ -43,6 +45,9 @@ def compared_with(study: Study, model: CountersModel, known: Sequence[Known]) ->
     network = past.network(sample, panel, ~sample.within(in_reach))
     expected = panel.blocks.map(partial(past.expected, network=network))
     screened = expected.map(partial(_screen, network=network))
+    carried = carried_over(study.pending, panel)
+    both = screened.map(partial(_with_earlier_evidence, network=network, carried=carried, held=in_reach))
+    screened, suspects = both.map(itemgetter(0)), suspects_among(pl.concat(both.gather(itemgetter(1))), panel, network)
     others, silences = (
         _screen(past.expected(sample, network), network),
         find_silences(panel, UsualGaps(model.gap_share, past.hours_off)),
@@ -60,6 +65,7 @@ def compared_with(study: Study, model: CountersModel, known: Sequence[Known]) ->
         table,
         np.array(model.usual_movement[0]),
         [extract] * is_extract,
+        suspects,
     )
 
 
@@ -178,6 +184,16 @@ def _screen(own: Expected, network: Network) -> Screened:
     new = np.isnan(own.step_sd)[:, None] if own.step_sd is not None else True
     test = StretchTest.of(deviations, network.noise, own.trusted & new)
     return network.searched(own.block, test)
+
+
+def _with_earlier_evidence(
+    own: Screened, network: Network, carried: pl.DataFrame, held: pl.DataFrame
+) -> tuple[Screened, pl.DataFrame]:
+    """The block with the episodes that began in earlier checks, and its runs at either end."""
+    found = last_runs(own, network, carried, held)
+    proved = found.filter(SIGNIFICANT).join(own.episodes.filter(SIGNIFICANT, pl.col(SHIFT) > 0), ELEMENT, "anti")
+    episodes = pl.concat([own.episodes, proved.select(own.episodes.columns)], how="vertical_relaxed")
+    return replace(own, episodes=episodes), found
 
 
 def _refuse_other_series(study: Study, model: CountersModel) -> None:
