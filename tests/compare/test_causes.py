@@ -145,6 +145,29 @@ def test_a_few_dreadful_rows_that_ruin_an_elements_mean_are_not_hidden():
     assert rules(result.causes) == ["cell = C007"]
 
 
+def test_a_repair_does_not_hide_a_few_dreadful_rows_elsewhere():
+    rng = np.random.default_rng(0)
+    table = CELLS.select("time", "cell", success_rate=100 - rng.lognormal(-1.5, 0.5, len(CELLS)))
+    hours = pl.col("time").dt.hour() % 11 == 0
+    changes = (cell("C007") & LATER & hours, 0.9), (cell("C020") & ~LATER & hours, 0.8)
+    result = netwhy.compare(scaled(table, *changes, column="success_rate"), kpi="success_rate", at=MIDDLE)
+    assert (rules(result.causes), rules(result.gap.improvements)) == (["cell = C007"], ["cell = C020"])
+    assert "Most for the worse: C007 (99.7" in str(result)
+
+
+def test_rows_that_only_lost_less_than_the_rest_are_no_improvement():
+    later = scaled(laps(1, day=1), (pl.lit(True), 0.3), (pl.col("longitude") > 11.02, 2.5))
+    result = netwhy.compare(laps(1), later)
+    assert result.causes
+    assert result.gap.improvements == []
+
+
+@pytest.mark.parametrize("factor", [0.2, 5])
+def test_a_direction_that_nothing_tells_is_examined(factor):
+    table = scaled(CELLS, (cell("C007") & LATER, factor)).select("time", "cell", zork=RATE)
+    assert rules(netwhy.compare(table, kpi="zork", at=MIDDLE).causes) == ["cell = C007"]
+
+
 def test_two_faults_in_most_of_the_traffic_are_not_taken_for_all_rows():
     table = CELLS.with_columns(
         band=pl.col("cell").str.slice(-1).cast(int).mod(3).replace_strict({0: "L8", 1: "L18", 2: "L26"})

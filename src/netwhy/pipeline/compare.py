@@ -9,6 +9,7 @@ from msgspec import structs
 from netwhy.causes.assembly import numbered_together, unjudged
 from netwhy.causes.cause import Findings
 from netwhy.causes.study import OBSERVED, SECOND, Study
+from netwhy.columns.direction import meaning_of
 from netwhy.errors import NetwhyError
 from netwhy.methods.compare.comparing import METHOD, compare
 from netwhy.methods.compare.effects import rollouts
@@ -18,7 +19,7 @@ from netwhy.pipeline import sides
 from netwhy.pipeline.compare_roles import comparison_roles
 from netwhy.pipeline.load import Input, load, with_kpi
 from netwhy.pipeline.prepare import groups, make_study
-from netwhy.pipeline.run import Progress
+from netwhy.pipeline.run import Progress, fit_and_judge
 from netwhy.pipeline.sides import Pair, Time
 from netwhy.settings import Settings
 from netwhy.tables import Source
@@ -56,9 +57,13 @@ def run_comparison(
     hidden = structs.replace(loaded.settings, ignore=(*loaded.settings.ignore, *forecasts))
     chosen, notes = with_kpi(replace(loaded, settings=hidden))
     loaded = replace(loaded, settings=structs.replace(loaded.settings, kpi=chosen.settings.kpi))
+    directions = {
+        kpi: _direction(replace(loaded, settings=chosen.settings), kpi, progress) for kpi in loaded.settings.kpi
+    }
     several = []
-    for group, own in groups(loaded):
-        for kpi in loaded.settings.kpi:
+    for group, rows in groups(loaded):
+        for kpi, (lower, _) in directions.items():
+            own = replace(rows, settings=structs.replace(rows.settings, lower_is_better=lower))
             pairs = [replace(pair, input=own)] if pair else list(_pairs(own, question, kpi, forecasts))
             sections = []
             for one in pairs:
@@ -68,7 +73,7 @@ def run_comparison(
             several += sorted(sections, key=lambda findings: -abs(findings.gap.total) if findings.gap else 0)
     if not any(findings.gap for findings in several):
         raise NetwhyError(several[0].notes[0])
-    several[0].notes += notes
+    several[0].notes += [*notes, *(note for _, note in directions.values() if note)]
     return loaded, numbered_together(several) if len(several) > 1 else several
 
 
@@ -83,6 +88,27 @@ def _refuse_misuse(question: Question, settings: Settings) -> None:
 
 def _as_formula(reference: str) -> dict[str, str]:
     return {reference: reference} if {*reference} & {*"/*+"} and not {*reference} & {*"[]"} else {}
+
+
+def _direction(loaded: Input, kpi: str, progress: Progress) -> tuple[bool | None, str | None]:
+    """`lower_is_better`, and a note. Where nothing says which way is better, a diagnosis of all rows examines both."""
+    settings = loaded.settings
+    if (
+        settings.lower_is_better is not None
+        or kpi not in loaded.names
+        or meaning_of(kpi, loaded.sample(), loaded.formulas).better
+    ):
+        return settings.lower_is_better, None
+    # A diagnosis uses its parts up, so it gets a list of its own.
+    whole = replace(
+        loaded, parts=loaded.parts.map(pl.DataFrame.clone), settings=structs.replace(settings, kpi=(kpi,), by=None)
+    )
+    lower = fit_and_judge(whole, progress)[0].kpi.lower_is_better
+    side, opposite = ("lower", "higher") if lower else ("higher", "lower")
+    return lower, (
+        f"Nothing says which way {kpi} is better, so both were examined. A {side} value was taken to be better; "
+        f"with --{opposite}-is-better, the improvements would be the causes."
+    )
 
 
 def _pairs(loaded: Input, question: Question, kpi: str, forecasts: list[str]) -> Iterator[Pair]:
@@ -115,12 +141,6 @@ def _compared(pair: Pair, name: str) -> Findings:
     if why := _why_not(study, pair.sides):
         return unjudged(study, METHOD, why)
     findings = compare(study, pair.sides)
-    own = next(column for column in columns if column.name == name)
-    if not own.better and pair.input.settings.lower_is_better is None:
-        findings.notes.append(
-            f"Nothing says which way {name} is better, and higher was taken. "
-            "If it is lower, the improvements are the causes: pass --lower-is-better."
-        )
     return replace(findings, gap=findings.gap.reversed()) if pair.reversed and findings.gap else findings
 
 

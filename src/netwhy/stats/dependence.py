@@ -32,8 +32,7 @@ def errors_of_mean(series: Floats, rng: np.random.Generator, length: float | Non
     memories = np.geomspace(0.7, min(points, LONGEST_MEMORY), 8)
     rho, share = (grid.reshape(-1, 1) for grid in np.meshgrid(np.exp(-1 / memories), _PERSISTENT_SHARES))
     rho, share = np.vstack([[0], rho]), np.vstack([[0], share])
-    odds = np.tile(memories**-0.5, len(_PERSISTENT_SHARES))
-    prior = np.append(2, odds / odds.sum())  # mostly no memory, and a short one rather than a long one
+    prior = np.append(2 * (len(rho) - 1), np.ones(len(rho) - 1))  # mostly no memory, and no length before another
     spectra = 1 - share + share * (1 - rho**2) / (1 + rho**2 - 2 * rho * np.cos(frequencies))
     scales = (power / spectra).mean(axis=1)
     fit = -0.5 * (np.log(spectra).sum(axis=1) + len(power) * np.log(scales))

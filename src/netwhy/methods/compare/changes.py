@@ -14,25 +14,22 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import EXPECTED, OBSERVED, WEIGHT, weight_of
 from netwhy.causes.terms import During, OneOf, Term, rule_selects
 from netwhy.columns import Column
-from netwhy.columns.kpi import Scale
+from netwhy.methods.compare.heavy import HEAVY_LOSS, heavy_changes
 from netwhy.methods.compare.losses import LEAST_LOSS, Losses, Measured
 from netwhy.methods.compare.sides import IS_SECOND
-from netwhy.methods.compare.significance import FEWEST_PEERS, MOST_ROWS, FreeRows, Outcome
+from netwhy.methods.compare.significance import MOST_ROWS, FreeRows, Outcome
 from netwhy.parts import Parts
 from netwhy.search.axes import Axis
 from netwhy.search.evidence_search import SymptomSearch
 from netwhy.search.expectation import RESIDUAL
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import MARGIN, ROWS, Scope, ScopeSearch
-from netwhy.stats.frames import numbers
-from netwhy.stats.robust import Floats, median
+from netwhy.stats.robust import Floats
 
 MOST_CHANGES = 100
 PATIENCE = 6  # rules in a row that fail their test, after which the weaker ones are not tried
-HEAVY_LOSS = 0.7  # in quality: half the rate, or twice the failures
 FRINGE = 0.25  # of a change's size
 NATS_WITHOUT_PEERS = 4.5  # three standard errors
 
@@ -61,7 +58,9 @@ class ChangeSearch:
         if isinstance(losses, Measured) and self.evidence and not self.free.baseline.has_own_null:
             worse += self._symptoms(losses)
         if isinstance(losses, Measured) and losses.residual == RESIDUAL and (elements := self.free.baseline.elements):
-            worse += self._heavy_losses(elements)[: max(0, MOST_CHANGES - len(worse))]
+            for listed, heavy in zip((worse, better), heavy_changes(self.free, elements), strict=True):
+                room = max(0, MOST_CHANGES - len(listed))
+                listed += [Change((term,), loss, NATS_WITHOUT_PEERS) for term, loss in heavy[:room]]
         loss = self.free.test((), self.losses).loss
         if abs(loss) >= LEAST_LOSS and (nats := self.free.by_interval(losses.value)[2]) > NATS_WITHOUT_PEERS:
             (worse if loss > 0 else better).append(Change((), abs(loss), nats))
@@ -155,29 +154,6 @@ class ChangeSearch:
         if own < max(LEAST_LOSS, outcome.loss / 2) or nats <= MARGIN:
             return None
         return Change(scope.terms, outcome.loss, nats, losses.size(own) * outcome.weight)
-
-    def _heavy_losses(self, elements: str) -> list[Change]:
-        """What a plain sort shows: elements whose mean a few dreadful rows have ruined.
-
-        By chance, as many elements would have got better by as much. So those that did are the null distribution.
-        """
-        study = self.free.baseline.study
-        weight, scale = weight_of(study.sample), Scale.fit(study.kpi, numbers(study.sample[OBSERVED]))
-        sums = [(pl.col(OBSERVED, EXPECTED) * weight).sum(), weight.sum().alias(WEIGHT), pl.len()]
-        seen = pl.concat(self.free.parts.gather(lambda frame: frame.filter(IS_SECOND).group_by(elements).agg(sums)))
-        means = seen.drop_nulls(elements).group_by(elements).sum().filter(pl.col("len") >= 5, pl.col(WEIGHT) > 0)
-        if len(means) < FEWEST_PEERS:
-            return []
-        observed, expected = (scale.quality(numbers(means[name] / means[WEIGHT])) for name in (OBSERVED, EXPECTED))
-        losses = expected - observed - median(expected - observed)
-        heavy = np.flatnonzero(losses > max(HEAVY_LOSS, -1.5 * losses.min()))
-        found = [
-            Change((OneOf(elements, (means[elements][int(at)],)),), float(losses[at]), NATS_WITHOUT_PEERS)
-            for at in heavy[np.argsort(-losses[heavy])]
-        ]
-        if found:
-            self.free.take((OneOf(elements, tuple(means[elements].gather(heavy))),))
-        return found
 
     def _symptoms(self, losses: Measured) -> list[Change]:
         """Bad rows that no scope holds, but that share their evidence, and are twice as common as they were."""

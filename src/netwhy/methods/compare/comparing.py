@@ -96,7 +96,14 @@ def _rules(baseline: Baseline, sides: Sides, effects: Sequence[tuple[Rollout, Ef
         has_followed = all(rows) and (before - after) * np.sign(rule.loss) >= LEAST_LOSS
         return replace(rule, reference=pl.lit(means[0]["kpi"])) if has_followed else None
 
+    def is_only_spared(rule: Rule) -> bool:
+        """Where all rows have lost, the search finds those that lost less. They are no improvement."""
+        _, (_, second) = side_means(within(study, rule.rows), {"kpi": pl.col(OBSERVED), "due": pl.col(EXPECTED)})
+        observed, expected = scale.quality(np.array([second["kpi"], second["due"]]))
+        return bool(observed - expected < LEAST_LOSS / 2)
+
     found = searched(baseline.like_for_like, pl.col(APART).is_null(), of_conditions=False)
+    found = [rule for rule in found if rule.loss > 0 or not is_only_spared(rule)]
     found += searched(baseline.of_conditions, ~baseline.overlap.elsewhere, True) if baseline.of_conditions else []
     rules = list(made)
     for rule in sorted(found, key=lambda rule: (not rule.terms, rule.of_conditions)):

@@ -14,6 +14,7 @@ from netwhy.causes.comparison import Step
 from netwhy.causes.study import EXPECTED, OBSERVED, SECOND, weight_of
 from netwhy.columns import Column, Kpi
 from netwhy.methods.compare.sides import IS_SECOND, Amount, mean_of
+from netwhy.render.text import percent
 from netwhy.search.expectation import Expectation, fit_expectation
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Floats, correlation
@@ -91,15 +92,22 @@ def steps(sizes: dict[str, float], first: pl.DataFrame, second: pl.DataFrame, co
     """The largest first."""
     kinds = {column.name: column.kind for column in columns}
     return [
-        Step(name, size, *(_usual(side, name, kinds[name] == "category") for side in (first, second)))
+        Step(name, size, *(_commonest if kinds[name] == "category" else _means)(first, second, name))
         for name, size in sorted(sizes.items(), key=lambda pair: -abs(pair[1]))
     ]
 
 
-def _usual(frame: pl.DataFrame, name: str, is_category: bool) -> float | str | None:
-    known = frame.drop_nulls(name)
-    if known.is_empty():
-        return None
-    if is_category:
-        return str(known[name].cast(pl.String).mode().min())
-    return float(numbers(known[name]).mean()) if np.isnan(mean := mean_of(known, name)) else mean
+def _means(first: pl.DataFrame, second: pl.DataFrame, name: str) -> list[float | None]:
+    def mean(known: pl.DataFrame) -> float:
+        return float(numbers(known[name]).mean()) if np.isnan(weighted := mean_of(known, name)) else weighted
+
+    return [mean(side.drop_nulls(name)) if side[name].count() else None for side in (first, second)]
+
+
+def _commonest(first: pl.DataFrame, second: pl.DataFrame, name: str) -> list[str | None]:
+    """With its share, where both sides have the same."""
+    sides = [side[name].drop_nulls().cast(pl.String) for side in (first, second)]
+    modes = [str(side.mode().min()) if len(side) else None for side in sides]
+    if modes[0] is None or modes[0] != modes[1]:
+        return modes
+    return [f"{percent((side == modes[0]).sum() / len(side))} {modes[0]}" for side in sides]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import polars as pl
 
 from netwhy.causes.comparison import Gap
-from netwhy.causes.study import NO_VALUE, OBSERVED, OUT_OF_RANGE, SECOND, SKIP_CODE
+from netwhy.causes.study import NO_VALUE, OBSERVED, OUT_OF_RANGE, SECOND, SKIP_CODE, weight_of
 from netwhy.causes.terms import exact
 from netwhy.methods.compare.baseline import Baseline
 from netwhy.methods.compare.conditions import BY_CONDITIONS
@@ -16,6 +16,7 @@ from netwhy.render.text import figure, listed, percent
 
 NOTABLE_SHARE = 0.05
 FEWEST_TO_MISS = 10  # rows that an element would have had
+MOVES_LISTED = 5
 
 
 def remarks(baseline: Baseline, sides: Sides, gap: Gap, settings: Collection[str]) -> list[str]:
@@ -28,6 +29,7 @@ def remarks(baseline: Baseline, sides: Sides, gap: Gap, settings: Collection[str
         *_settings(baseline, sides),
         *_absent(baseline, sides, settings),
         *_failed(baseline, sides, gap),
+        *_largest_moves(baseline),
     ]
 
 
@@ -106,3 +108,30 @@ def _failed(baseline: Baseline, sides: Sides, gap: Gap) -> list[str]:
         f"{percent(shares[0])} of the rows of {sides.names[0]} and {percent(shares[1])} of {sides.names[1]} "
         f"have no valid {study.kpi.name}. The means leave them out."
     ]
+
+
+def _largest_moves(baseline: Baseline) -> list[str]:
+    """What a plain difference of means shows. An element that was always erratic leads it, though it is no cause."""
+    study, name = baseline.study, baseline.elements
+    if name is None:
+        return []
+    weight = weight_of(study.sample)
+
+    def sums(frame: pl.DataFrame) -> pl.DataFrame:
+        return (
+            frame.select(SECOND, value=name, weight=weight, total=weight * pl.col(OBSERVED))
+            .group_by("value", SECOND)
+            .sum()
+        )
+
+    means = pl.concat(study.parts.gather(sums)).group_by("value", SECOND).sum().filter(pl.col("weight") > 0)
+    means = means.with_columns(mean=pl.col("total") / pl.col("weight"))
+    both = means.filter(IS_SECOND).join(means.remove(IS_SECOND), "value", suffix="_before")
+    both = both.with_columns(gain=study.kpi.sign * (pl.col("mean") - pl.col("mean_before")) * pl.col("weight"))
+    said = []
+    for way, gain in (("worse", -pl.col("gain")), ("better", pl.col("gain"))):
+        largest = both.filter(gain > 0).sort(-gain.round_sig_figs(9), "value").head(MOVES_LISTED)
+        moves = largest.select("value", "mean_before", "mean").iter_rows()
+        if texts := [f"{exact(value)} ({figure(before)} to {figure(after)})" for value, before, after in moves]:
+            said.append(f"Most for the {way}: {', '.join(texts)}.")
+    return [" ".join([f"Plain means by {name}, with no test against chance.", *said])] if said else []

@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import SECOND, Study
+from netwhy.causes.study import SECOND, WEIGHT, Study
 from netwhy.causes.terms import METRES_PER_DEGREE, metres_per_degree_east
 from netwhy.methods.compare.sides import IS_SECOND, TICK, Ticks
 from netwhy.parts import Parts
@@ -35,16 +35,16 @@ class Grouping:
     name: str
     columns: tuple[str, ...]
     key: pl.Expr
-    keys: np.ndarray  # the hashes of all its groups, in order
+    keys: pl.Series  # the hashes of all its groups, in order
     is_clock: bool
     is_place: bool
 
     def annotate(self, frame: pl.DataFrame) -> pl.DataFrame:
-        codes = np.searchsorted(self.keys, _hashes(frame, self.key))
-        return frame.with_columns(pl.Series(self.name, codes, pl.UInt32))
+        codes = self.key.hash().replace_strict(self.keys, pl.int_range(len(self.keys), dtype=pl.UInt32, eager=True))
+        return frame.with_columns(codes.alias(self.name))
 
     def sums(self, frame: pl.DataFrame, *values: Floats) -> Floats:
-        groups = frame[self.name].to_numpy()
+        groups = frame[self.name].to_numpy().astype(np.intp)
         return np.array([np.bincount(groups, own, len(self.keys)) for own in values])
 
 
@@ -102,12 +102,12 @@ def groupings(
     ]
     combined = [*crossed[:MOST_PAIRS], *([tuple(scopes)] if scopes[1:] else [])]
     listed = [*keys, *clock, *((names, pl.struct(names)) for names in dict.fromkeys(combined))]
-    seen = study.parts.gather(lambda frame: [np.unique(_hashes(frame, key)) for _, key in listed])
+    seen = study.parts.gather(lambda frame: [frame.select(key.hash().unique()).to_series() for _, key in listed])
     places = {
         c.name for c in study.columns if c.quantity in (*PLACES, "coordinate") or c.kind in ("latitude", "longitude")
     }
     return [
-        Grouping(f"netwhy:group{n}", names, key, np.unique(np.concatenate(own)), names == (time,), {*names} <= places)
+        Grouping(f"netwhy:group{n}", names, key, _distinct(own), names == (time,), {*names} <= places)
         for n, ((names, key), *own) in enumerate(zip(listed, *seen, strict=True))
     ]
 
@@ -144,8 +144,8 @@ def _clock_keys(study: Study, first: pl.DataFrame, ticks: Ticks) -> list[tuple[t
     return [((time,), key) for key in keys]
 
 
-def _hashes(frame: pl.DataFrame, key: pl.Expr) -> np.ndarray:
-    return frame.select(key.hash()).to_series().to_numpy()
+def _distinct(hashes: list[pl.Series]) -> pl.Series:
+    return pl.concat(hashes).unique().sort()
 
 
 def fit_levels(
@@ -162,7 +162,8 @@ def fit_levels(
 
 
 def _sums(frame: pl.DataFrame, grouping: Grouping, observed: str, fitted: str, weight: pl.Expr, noise: Noise) -> Floats:
-    weights = numbers(frame.select(weight * ~IS_SECOND).to_series())
+    frame = frame.lazy().filter(~IS_SECOND).select(grouping.name, observed, fitted, weight.alias(WEIGHT)).collect()
+    weights = numbers(frame[WEIGHT])
     level = numbers(frame[fitted])
     excess = weights * (numbers(frame[observed]) - level)
     sizes = weights if noise == "constant" else weights * level
