@@ -19,7 +19,7 @@ from netwhy.render.axes import DAY, EPOCH, HOUR, MINUTE, extent
 from netwhy.render.text import clipped, figure
 from netwhy.report.sample import Sample
 from netwhy.report.scene import COLOURS, Scene
-from netwhy.report.timeline import MARGIN, Timeline
+from netwhy.report.timeline import AROUND, Timeline
 from netwhy.stats.frames import numbers, subsample
 
 MOST_DOTS, MOST_BEHIND = 3500, 2500  # in the map's window: of the selected rows, and of the others
@@ -183,7 +183,7 @@ def time_view(rows: Rows, scene: Scene, selection: Selection, paint: str) -> Tim
     frame = frame.filter(rows.during(selection)).drop_nulls("at")
     first, last = frame.filter("own").select(first=pl.min("at"), last=pl.max("at")).row(0)
     if first != last:
-        frame = frame.filter(pl.col("at").is_between(first - MARGIN * (last - first), last + MARGIN * (last - first)))
+        frame = frame.filter(pl.col("at").is_between(first - AROUND * (last - first), last + AROUND * (last - first)))
     unit = next(
         (
             unit

@@ -25,6 +25,7 @@ from netwhy.files import replacing
 from netwhy.pipeline.outputs import RESULT_COLUMNS, carried_name
 from netwhy.report.sample import scope_terms
 from netwhy.stats.frames import subsample
+from netwhy.tables.names import quoted
 
 AT = "netwhy:at"  # a row's place in its section
 JUDGED_FORMAT = 1  # it goes up when the columns of `judged_rows` change
@@ -154,7 +155,7 @@ class Rows:
         """The condition that selects its cell, site or device, for `explain`."""
         name, value = selection.column or "", selection.value or ""
         column = next((one.name for one in self.section.columns if carried_name(one.name) == name), name)
-        left = column if column.isidentifier() and column.isascii() else '"{}"'.format(column.replace('"', '""'))
+        left = column if column.isidentifier() and column.isascii() else quoted(column)
         kind = self.column(name).dtype
         is_bare = (kind.is_numeric() or kind == pl.Boolean) and re.fullmatch(r"[\w.+-]+", value)
         return f"{left} = {value}" if is_bare else "{} = '{}'".format(left, value.replace("'", "''"))

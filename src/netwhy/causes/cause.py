@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from netwhy.causes.radio import RadioFacts, Sector
-from netwhy.causes.study import CAUSE, Confidence, Curve, Pending, RowCounts, Status
+from netwhy.causes.study import ALL_ROWS, CAUSE, Confidence, Curve, Pending, RowCounts, Status
 from netwhy.causes.terms import Term
 from netwhy.columns import Column, Kpi
 from netwhy.parts import Parts
@@ -143,6 +143,11 @@ class Cause(Struct, kw_only=True, omit_defaults=True):
     def is_placed(self) -> bool:
         """Whether an area in its terms is its place. That of a cell's radio cause only encloses scattered rows."""
         return not (self.radio and self.radio.suspects and not self.radio.by_target)
+
+    @property
+    def shows_by_rows(self) -> bool:
+        """Whether its having rows says that a fault was there. A class that a model gives has some in any table."""
+        return bool(self.terms or self.radio) or self.rule == ALL_ROWS
 
     @property
     def occurs(self) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from netwhy.causes.study import CAUSE, OBSERVED, ROW, SCORE, SECOND, SKIP_CODE, SKIPPED, Lead, RowCounts, Study
-from netwhy.causes.terms import rule_selects
+from netwhy.causes.terms import first_selecting
 from netwhy.parts import Parts
 
 COPY = "copy"  # a further value of SKIP_CODE
@@ -53,10 +53,9 @@ def without_copies(study: Study) -> Study:
 
 def with_causes(skipped: pl.DataFrame, leads: Sequence[tuple[int, Lead]]) -> pl.DataFrame:
     """Copies lie under the first of these leads whose rule selects them, though they add nothing to it."""
-    usable = [(p, lead) for p, lead in leads if lead.terms and all(t.column in skipped.columns for t in lead.terms)]
-    if not usable or not (skipped[SKIP_CODE] == COPY).any():
+    if not (skipped[SKIP_CODE] == COPY).any():
         return skipped
-    holder = pl.coalesce(pl.when(rule_selects(lead.terms)).then(place) for place, lead in usable).cast(pl.Int32)
+    holder = first_selecting(((lead.terms, place) for place, lead in leads if lead.terms), skipped.columns)
     holder = pl.when(pl.col(SKIP_CODE) == COPY).then(holder)
     score = pl.when(holder.is_not_null()).then(pl.lit(SCORE_IN_A_CAUSE, pl.Float32))
     return skipped.with_columns(pl.coalesce(CAUSE, holder), pl.coalesce(SCORE, score))

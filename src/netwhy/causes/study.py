@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import polars as pl
 from msgspec import Struct
@@ -50,6 +50,19 @@ NO_VALUE, OUT_OF_RANGE, OTHER_REASON = "no value", "out of range", "other"  # th
 def scope_of_kind(columns: Sequence[Column], kind: Kind) -> str | None:
     """The name of the column that gives the time, the latitude or the longitude."""
     return next((column.name for column in columns if (column.role, column.kind) == ("scope", kind)), None)
+
+
+def drawn(parts: Parts[pl.DataFrame], most: int, among: pl.Expr | None = None) -> pl.DataFrame:
+    """A fair draw of about so many rows `among` those where this holds; all of them if they are fewer."""
+    share = most / max(1, parts.total(len if among is None else lambda frame: frame.select(among.sum()).item()))
+    wanted = [pl.col(DRAW) < share, *([] if among is None else [among])]
+    return pl.concat(parts.gather(lambda frame: frame.filter(wanted)), rechunk=True)
+
+
+def ends_of(parts: Parts[pl.DataFrame], values: pl.Expr) -> tuple[Any, Any]:
+    """The least and the greatest of them in all parts; None where there are none."""
+    ends = pl.concat(parts.gather(lambda frame: frame.select(low=values.min(), high=values.max())))
+    return ends["low"].min(), ends["high"].max()
 
 
 def weight_of(frame: pl.DataFrame) -> pl.Expr:

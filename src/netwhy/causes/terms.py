@@ -8,7 +8,7 @@ Every range includes its start and excludes its end.
 
 import calendar
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import reduce
 from operator import and_
@@ -173,3 +173,9 @@ def rule_selects(terms: Sequence[Term]) -> pl.Expr:
 def outside_rules(rules: Iterable[Sequence[Term]]) -> pl.Expr:
     """True on the rows that none of the rules selects. Those without terms are passed over."""
     return pl.all_horizontal(rule_selects(()), *(~rule_selects(terms) for terms in rules if terms))
+
+
+def first_selecting(rules: Iterable[tuple[Sequence[Term], int]], columns: Collection[str]) -> pl.Expr:
+    """For each row, the number of the first rule that selects it, among those that need only these columns."""
+    usable = ((terms, number) for terms, number in rules if all(term.column in columns for term in terms))
+    return pl.coalesce(*(pl.when(rule_selects(terms)).then(number) for terms, number in usable), None).cast(pl.Int32)

@@ -117,6 +117,11 @@ class CauseText:
         return self.cause.owner or self.cause.team
 
 
+def unsaid_kind(cause: Cause) -> str | None:
+    """Its kind, unless its title starts with that."""
+    return None if cause.kind and cause.rule.startswith(cause.kind) and not cause.name else cause.kind
+
+
 def offender_account(offender: Offender) -> str:
     """Which causes hold it, or why none does."""
     causes = f"cause{'s' * (len(offender.causes) > 1)} {listed([str(id_) for id_ in offender.causes], 3)}"
@@ -217,7 +222,7 @@ def _none_goes_on(section: SectionSummary) -> str:
     return f"{fixed} of {whole} {'is' if fixed == 1 else 'are'} fixed; this data cannot tell of the rest."
 
 
-def tally(causes: Iterable[Cause]) -> dict[str, int]:
+def standings_of(causes: Iterable[Cause]) -> dict[str, int]:
     """After a check: how many causes have each of the STANDINGS. After a diagnosis it is empty."""
     counted = Counter("new" if cause.new else str(cause.status) for cause in causes if cause.status)
     return {standing: counted[standing] for standing in STANDINGS} if counted else {}

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from netwhy.errors import NetwhyError
+from netwhy.tables.names import quoted
 
 Ratio = tuple[str, str]  # a numerator and its denominator
 
@@ -110,8 +111,8 @@ def ready_made(
                 "lacks. Give --kpi a column, or a formula such as `100 * succ / att`."
             )
     formulas = {name: offered[name] for name in kpis if name in offered}
-    used = " ".join([*map(_quoted, kpis), *formulas.values()])
-    return kpis, {name: text for name, text in counters.computed.items() if _quoted(name) in used} | formulas
+    used = " ".join([*map(quoted, kpis), *formulas.values()])
+    return kpis, {name: text for name, text in counters.computed.items() if quoted(name) in used} | formulas
 
 
 class _Counters:
@@ -157,11 +158,11 @@ class _Counters:
         }
         formulas = {name: f"{factor} * {text}" for name, (factor, text) in scaled.items() if text}
         measured = self.first(_THROUGHPUT, adds_up=False)
-        return formulas | ({"throughput": _quoted(measured[0])} if measured else {})
+        return formulas | ({"throughput": quoted(measured[0])} if measured else {})
 
     def _ratios(self, ratios: Sequence[Ratio]) -> list[Ratio]:
         found = [(self.first([above]), self.first([below])) for above, below in ratios]
-        return [(_quoted(above[0]), _quoted(below[0])) for above, below in found if above and below]
+        return [(quoted(above[0]), quoted(below[0])) for above, below in found if above and below]
 
     def _from_sub_counters(self, counter: str) -> str:
         """The sum of `counter.QCI1`, `counter.QCI9` and so on, over one way of splitting it."""
@@ -170,9 +171,9 @@ class _Counters:
         for name in self._present:
             if found := start.fullmatch(name):
                 if re.search(r"(?i)(?:^|[._])(?:sum|tot|total)$", found[1]):
-                    return _quoted(name)
+                    return quoted(name)
                 if not name.endswith(" count"):  # of a list whose length varies, which is no sub-counter
-                    splits.setdefault(tuple(_SPLIT.findall(found[1].lower())), []).append(_quoted(name))
+                    splits.setdefault(tuple(_SPLIT.findall(found[1].lower())), []).append(quoted(name))
         parts = min(splits.items(), key=lambda split: len(split[0]))[1] if splits else []
         if len(parts) < 2:
             return "".join(parts)
@@ -191,7 +192,7 @@ class _Counters:
             if re.fullmatch(r"[-+*()]|\d+\.\d+", token):
                 tokens.append(token)
             elif found := self.first(token.rstrip("?").split("|"), adds_up=False):
-                tokens.append(f"coalesce({_quoted(found[0])}, 0)" if token.endswith("?") else _quoted(found[0]))
+                tokens.append(f"coalesce({quoted(found[0])}, 0)" if token.endswith("?") else quoted(found[0]))
             elif token.endswith("?"):
                 tokens.pop()  # its sign
             else:
@@ -211,10 +212,6 @@ def _divided(ratios: Sequence[Ratio]) -> str:
         return " / ".join(ratios[0]) if ratios else ""
     sums = (" + ".join(f"coalesce({ratio[side]} + 0 * {ratio[1 - side]}, 0)" for ratio in ratios) for side in (0, 1))
     return " / ".join(f"({text})" for text in sums)
-
-
-def _quoted(column: str) -> str:
-    return '"{}"'.format(column.replace('"', '""'))
 
 
 def _key(name: str) -> str:

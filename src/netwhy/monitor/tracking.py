@@ -13,7 +13,7 @@ from netwhy.causes.cause import Cause, Findings
 from netwhy.causes.incidents import one_cause_each, with_shared_ids
 from netwhy.causes.matching import pair_causes
 from netwhy.causes.status import prevalence
-from netwhy.causes.study import ALL_ROWS, scope_of_kind
+from netwhy.causes.study import ends_of, scope_of_kind
 from netwhy.causes.terms import During, moment
 from netwhy.errors import NetwhyError
 from netwhy.monitor.store import Entry, State, Store, with_feedback
@@ -104,11 +104,7 @@ def _credible(seen: datetime | None, horizon: datetime) -> datetime | None:
 
 def _span(findings: Findings) -> Span:
     name = scope_of_kind(findings.columns, "time")
-    if name is None:
-        return None, None
-    ends = findings.judged.gather(lambda frame: frame.select(first=pl.min(name), last=pl.max(name)))
-    first, last = pl.concat(ends).select(pl.min("first"), pl.max("last")).row(0)
-    return first, last
+    return ends_of(findings.judged, pl.col(name)) if name else (None, None)
 
 
 def _in_time(cause: Cause, entry: Entry, span: Span) -> Cause:
@@ -126,8 +122,7 @@ def _watched(
     """Bring the entry up to date, and say what becomes of the cause's alert."""
     seen = _credible(cause.last_seen, horizon)
     latest = max(filter(None, [entry.cause.last_seen, seen]), default=None)
-    # A tree's class, which has no terms, holds some rows of any table: they do not say that a fault was there.
-    came_and_went = not entry.open and latest != entry.cause.last_seen and (bool(cause.terms) or cause.rule == ALL_ROWS)
+    came_and_went = not entry.open and latest != entry.cause.last_seen and cause.shows_by_rows
     outdated = bool(entry.gone_since and seen and seen <= entry.gone_since)
     if outdated and cause.status == "ongoing":
         cause = structs.replace(cause, status_reason=f"{cause.status_reason}; later data has shown it fixed")

@@ -20,7 +20,7 @@ from netwhy.stats.robust import quantiles
 
 ROWS_STUDIED = 2000
 MOST_LEVELS = 100  # a category with more gains new ones all the time
-MARGIN = 0.25  # how far the expectation is trusted beyond a condition's range, as a share of that range
+BEYOND_RANGE = 0.25  # how far the expectation is trusted beyond a condition's range, as a share of that range
 ANOTHER_UNIT = 50  # a typical value that moves by this factor has changed its unit
 BEYOND_A_FAULT = 400  # the same, where a fault could have moved it
 FAILED = 5  # times as bad as the worst hundredth of the rows that the model has seen
@@ -134,7 +134,7 @@ def _limited(seen: Seen, column: Column, extent: pl.Series) -> Seen:
     if not len(extent) or not extent.dtype.is_numeric():
         return seen
     low, high = float(numbers(extent).min()), float(numbers(extent).max())
-    margin = MARGIN * (high - low or abs(high) or 1)
+    margin = BEYOND_RANGE * (high - low or abs(high) or 1)
     quantity = quantity_of(column.quantity)
     stays_positive = low > 0 and not (quantity and (quantity.decibels or quantity.aspect == "radio"))
     return structs.replace(seen, bounds=(max(low - margin, low / 4) if stays_positive else low - margin, high + margin))

@@ -20,7 +20,7 @@ from netwhy.methods.compare.explaining import explain
 from netwhy.methods.compare.sides import IS_SECOND
 from netwhy.parts import LocalParts, Parts
 from netwhy.pipeline.compare_roles import across_elements
-from netwhy.pipeline.load import PART_ROWS, Input, draw
+from netwhy.pipeline.load import PART_ROWS, Input, bounded_sample
 from netwhy.pipeline.model import Model, Section
 from netwhy.pipeline.run import Progress, fit_and_judge, judge_by
 from netwhy.settings import Settings
@@ -59,7 +59,7 @@ def explain_judged(section: SectionSummary, judged: pl.DataFrame, about: str, mo
         raise NetwhyError(section.notes[0])
     names = [column.name for column in section.columns if column.name in judged.columns]
     parts, named = _selected(LocalParts(list(judged.iter_slices(PART_ROWS))), names, about)
-    sample, no_rows = draw(parts), parts.map(pl.DataFrame.clear)
+    sample, no_rows = bounded_sample(parts), parts.map(pl.DataFrame.clear)
     tables = parts, no_rows, sample.with_columns(pl.lit(len(judged) / len(sample)).alias(STANDS_FOR))
     findings = Findings(
         *(section.method, section.kpi, section.columns, section.counts, *tables, section.causes, section.account),

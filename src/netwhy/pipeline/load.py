@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from netwhy.causes.study import DRAW, FILE, LINE, ROW, SKIPPED, scope_of_kind
+from netwhy.causes.study import DRAW, FILE, LINE, ROW, SKIPPED, drawn, scope_of_kind
 from netwhy.cluster.connecting import spread
 from netwhy.columns.glossary import names_one
 from netwhy.columns.identities import (
@@ -69,7 +69,7 @@ class Input:
 
     @cached_property
     def _sample(self) -> pl.DataFrame:
-        return draw(self.parts, pl.col(SKIPPED).is_null()).select(self.names)
+        return bounded_sample(self.parts, pl.col(SKIPPED).is_null()).select(self.names)
 
 
 def load(source: Source, settings: Settings, cluster: object = None) -> Input:
@@ -301,12 +301,8 @@ def _with_origin(numbered: tuple[int, Table], starts: Sequence[int], files: dict
     return table.frame.with_columns(*origin, pl.Series(ROW, rows), pl.Series(DRAW, lots(rows)))
 
 
-def draw(parts: Parts[pl.DataFrame], among: pl.Expr | None = None) -> pl.DataFrame:
-    """The rows (`among` those where this holds), or a fair draw of them where there are too many."""
-    wanted = pl.lit(True) if among is None else among
-    sizes = parts.gather(lambda frame: (len(frame.select(DRAW, wanted.alias("wanted")).filter("wanted")), frame.width))
-    share = min(SAMPLE_ROWS, SAMPLE_CELLS // sizes[0][1]) / max(1, sum(rows for rows, _ in sizes))
-    return pl.concat(parts.gather(lambda frame: frame.filter(wanted, pl.col(DRAW) < share)), rechunk=True)
+def bounded_sample(parts: Parts[pl.DataFrame], among: pl.Expr | None = None) -> pl.DataFrame:
+    return drawn(parts, min(SAMPLE_ROWS, SAMPLE_CELLS // parts.gather(lambda frame: frame.width)[0]), among)
 
 
 def _names(given: Sequence[str], present: Sequence[str]) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ from netwhy.errors import NetwhyError
 from netwhy.methods import default_methods, method_named, method_names
 from netwhy.methods.base import Arrangement, Method, Offer
 from netwhy.methods.radio import radio_for, without_proxies
-from netwhy.pipeline.load import Input, draw
+from netwhy.pipeline.load import Input, bounded_sample
 from netwhy.settings import Settings
 from netwhy.tables import expression
 from netwhy.tables.names import no_such_column
@@ -111,7 +111,9 @@ def make_study(
     reasons = left_out.total(lambda frame: Counter(dict(frame[SKIPPED].value_counts().iter_rows())))
     rows = used.total(len)
     counts = RowCounts(rows + reasons.total(), rows, dict(sorted(reasons.items())))
-    return without_copies(Study(kpi, list(columns), used, counts, left_out, draw(used), loaded.settings.target, radio))
+    return without_copies(
+        Study(kpi, list(columns), used, counts, left_out, bounded_sample(used), loaded.settings.target, radio)
+    )
 
 
 def caveats(prepared: Prepared, direction_given: bool) -> list[str]:

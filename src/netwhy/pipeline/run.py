@@ -13,7 +13,7 @@ from msgspec import structs
 from netwhy.causes.assembly import assemble, numbered_together, unjudged, without_any_result
 from netwhy.causes.cause import Cause, Cost, Findings
 from netwhy.causes.status import Known
-from netwhy.causes.study import ALL_ROWS, FEWEST_ROWS, OBSERVED, SKIPPED, CauseStatus, Pending, Study
+from netwhy.causes.study import ALL_ROWS, FEWEST_ROWS, OBSERVED, SKIPPED, CauseStatus, Pending, Study, ends_of
 from netwhy.causes.target import held_to_target
 from netwhy.causes.terms import exact
 from netwhy.causes.whereabouts import located
@@ -100,8 +100,7 @@ def why_unjudged(study: Study) -> str | None:
         return None  # a target judges any row
     if study.rows < FEWEST_ROWS:
         return f"Too few rows to judge {name}: {study.rows} could be used, and it takes at least {FEWEST_ROWS}."
-    ends = study.parts.gather(lambda frame: frame.select(low=pl.min(OBSERVED), high=pl.max(OBSERVED)))
-    low, high = pl.concat(ends).select(pl.min("low"), pl.max("high")).row(0)
+    low, high = ends_of(study.parts, pl.col(OBSERVED))
     if low == high:
         return f"Nothing to explain: {name} is {exact(low)} in every row."
     return None

@@ -7,13 +7,12 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from os import PathLike
 from pathlib import PurePath
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 from msgspec import structs
 
-from netwhy.causes.study import ROW, SECOND, SKIPPED, scope_of_kind
+from netwhy.causes.study import ROW, SECOND, SKIPPED, ends_of, scope_of_kind
 from netwhy.causes.terms import During, OneOf, Value, exact, moment
 from netwhy.columns.glossary import says
 from netwhy.columns.identities import without_identities
@@ -25,6 +24,7 @@ from netwhy.settings import Settings
 from netwhy.stats.frames import numbers
 from netwhy.tables import Decision, Source
 from netwhy.tables.names import no_such_column
+from netwhy.tables.ranges import zone_named
 from netwhy.tables.reader import NothingToQueryError
 
 MOST_SIDES = 20
@@ -114,12 +114,7 @@ def at_time(source: Source, settings: Settings, cluster: object, at: Time) -> Pa
 
 
 def divided_at(loaded: Input, time: str, when: datetime) -> Pair:
-    ends = loaded.parts.gather(
-        lambda frame: (
-            frame.filter(pl.col(SKIPPED).is_null())[time].to_frame().select(low=pl.min(time), high=pl.max(time))
-        )
-    )
-    start, end = pl.concat(ends).select(pl.min("low"), pl.max("high")).row(0)
+    start, end = ends_of(loaded.parts, pl.col(time).filter(pl.col(SKIPPED).is_null()))
     if start is None or not start < when <= end:
         span = f"{time} runs from {moment(start)} to {moment(end)}" if start else "No row can be used"
         raise NetwhyError(f"{span}, so {moment(when)} leaves one side empty. Give --at a time within the data.")
@@ -150,10 +145,7 @@ def _on_the_table_clock(when: datetime, settings: Settings) -> tuple[datetime, S
         if rest:
             raise NetwhyError("Give --at without its offset, or name the zone with --time-zone.")
         zone = f"Etc/GMT{-hours:+d}" if hours else "UTC"
-    try:
-        local = when.astimezone(ZoneInfo(zone)).replace(tzinfo=None)
-    except (KeyError, ValueError) as error:
-        raise NetwhyError(f"There is no time zone {zone!r}. Give a name such as Europe/Madrid or UTC.") from error
+    local = when.astimezone(zone_named(zone)).replace(tzinfo=None)
     return local, structs.replace(settings, read=structs.replace(settings.read, time_zone=zone))
 
 

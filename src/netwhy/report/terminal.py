@@ -13,8 +13,9 @@ from netwhy.causes.wording import (
     conditions_text,
     evidence_text,
     offender_account,
-    tally,
+    standings_of,
     unexplained_share,
+    unsaid_kind,
     urgency,
     verdict,
 )
@@ -66,7 +67,7 @@ def cause_list(causes: Sequence[Cause]) -> str:
 def _section(section: SectionSummary, bold: Emphasis) -> list[str]:
     if section.gap or section.explanation:
         return _comparison(section, bold)
-    lines = [bold(printable(": ".join(filter(None, [section.group, section.verdict])))), *_tally(section.causes)]
+    lines = [bold(printable(": ".join(filter(None, [section.group, section.verdict])))), *_standings(section.causes)]
     for heading, causes in by_urgency(section.causes):
         lines += ["", bold(f"{heading}:")] * bool(urgency(causes[0])) + _causes(causes, section.kpi, bold)
     lines += _offenders(section.offenders, bold) if section.offenders and section.offenders.worst else []
@@ -122,8 +123,8 @@ def _offenders(table: Offenders, bold: Emphasis) -> list[str]:
     return ["", bold(printable(heading)), *map(printable, lines)]
 
 
-def _tally(causes: Sequence[Cause]) -> list[str]:
-    said = [f"{number} {standing}" for standing, number in tally(causes).items() if number]
+def _standings(causes: Sequence[Cause]) -> list[str]:
+    said = [f"{number} {standing}" for standing, number in standings_of(causes).items() if number]
     return [f"Causes: {', '.join(said)}."] if said else []
 
 
@@ -138,8 +139,7 @@ def _causes(causes: Sequence[Cause], kpi: Kpi, bold: Emphasis) -> list[str]:
 
 def _heading(cause: Cause) -> str:
     title = f"{cause.name} ({cause.rule})" if cause.name else cause.rule
-    kind = None if cause.kind and title.startswith(cause.kind) else cause.kind
-    marks = filter(None, ["new" if cause.new else None, kind])
+    marks = filter(None, ["new" if cause.new else None, unsaid_kind(cause)])
     return "  ".join([f"{cause.id:<3} {title}", *(f"[{mark}]" for mark in marks)])
 
 

@@ -19,7 +19,7 @@ from netwhy.stats.robust import Floats, Ints, Mask, distinct
 MOST_SLOTS, SLOTS_ON_A_CARD, MOST_LANES = 110, 90, 12
 LONGEST_PAUSE = 2  # in periods; a longer one is cut down to one empty slot
 MOST_DAYS = 60  # whose names fit side by side, set upright
-MARGIN = 0.2  # of a cause's period, which its card shows before and after it
+AROUND = 0.2  # of a cause's period, which its card shows before and after it
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Timeline:
         if seconds is None or tally is None:
             return None
         first, last = tally.seconds[0], tally.seconds[-1] + tally.unit
-        near = np.abs(seconds - (first + last) / 2) <= (0.5 + MARGIN) * (last - first)
+        near = np.abs(seconds - (first + last) / 2) <= (0.5 + AROUND) * (last - first)
         times = np.concatenate([seconds[near], tally.seconds])
         return cls.over(times, SLOTS_ON_A_CARD, tally.unit) or cls.of(scene)
 

@@ -10,7 +10,15 @@ from netwhy.causes.cause import Account, Cause, Place, Spot
 from netwhy.causes.study import RowCounts
 from netwhy.causes.summary import SectionSummary, Summary
 from netwhy.causes.terms import During, OneOf, Term, moment, rule_text
-from netwhy.causes.wording import CauseText, evidence_text, tally, unexplained_share, unit_of, verdict
+from netwhy.causes.wording import (
+    CauseText,
+    evidence_text,
+    standings_of,
+    unexplained_share,
+    unit_of,
+    unsaid_kind,
+    verdict,
+)
 from netwhy.columns import Kpi
 from netwhy.render.axes import EPOCH
 from netwhy.render.pages import LONGEST_TEXT
@@ -58,7 +66,7 @@ def overall_headline(several: Sequence[SectionSummary]) -> str:
         differing, causes = sum(gap.differs for gap in gaps), count(sum(found), "cause")
         shown = f"{differing} of {count(len(gaps), 'comparison')} show{'s' * (differing == 1)} a difference"
         return f"{shown}, with {causes}.{rest}"
-    if standings := tally(cause for one in several for cause in one.causes):
+    if standings := standings_of(cause for one in several for cause in one.causes):
         said = ", ".join(f"{number} {standing}" for standing, number in standings.items() if number)
         return f"{count(sum(standings.values()), 'cause')} in {count(len(several), noun)}: {said}.{rest}"
     if not any(found):
@@ -173,8 +181,7 @@ def labels(cause: Cause) -> Markup:
     states = [word for word in ("new" if cause.new else None, state) if word]
     toned = [(word, "plain" if cause.accepted else TONES.get(word, "plain")) for word in states]
     doubt = f"{cause.confidence} confidence" if cause.occurs and cause.confidence != "high" else None
-    kind = None if cause.kind and cause.rule.startswith(cause.kind) and not cause.name else cause.kind
-    plain = [kind, cause.accepted and "accepted", f"for {cause.owner or cause.team}", doubt]
+    plain = [unsaid_kind(cause), cause.accepted and "accepted", f"for {cause.owner or cause.team}", doubt]
     toned += [(word, "plain") for word in plain if word]
     return Markup().join(tag("span", clipped(word, 80), class_=tone) for word, tone in toned)
 

@@ -22,7 +22,7 @@ from netwhy.columns import Column
 from netwhy.columns.kpi import Scale
 from netwhy.parts import LocalParts, Parts
 from netwhy.search.axes import Axis
-from netwhy.search.evidence_search import Symptom, SymptomSearch
+from netwhy.search.evidence_search import Clue, EvidenceSearch
 from netwhy.search.likelihood import (
     DEVIATIONS,
     GRADES,
@@ -72,12 +72,12 @@ class Found:
     kind: str | None = None  # where it was not found by its residuals
 
 
-Judged = tuple[Symptom, Found]
+Judged = tuple[Clue, Found]
 
 
-def _is_distinct(symptom: Symptom, found: Found) -> bool:
+def _is_distinct(clue: Clue, found: Found) -> bool:
     """A mild loss on mildly abnormal evidence is only the end of a slope that runs through all the rows."""
-    return found.shift >= 0.75 * ALWAYS_MATTERS or symptom.z >= 4
+    return found.shift >= 0.75 * ALWAYS_MATTERS or clue.z >= 4
 
 
 class CauseSearch:
@@ -275,7 +275,7 @@ class CauseSearch:
     def _sweep_evidence(self, evidence: Sequence[Column]) -> None:
         if not evidence or self._finished() or self.free < FEWEST_FREE:
             return
-        search = SymptomSearch(self.rows, evidence, self.counts)
+        search = EvidenceSearch(self.rows, evidence, self.counts)
         while not self._finished():
             alternatives = np.vstack([self.ratios.steady, self.ratios.mixed])
             judged = (
@@ -291,17 +291,17 @@ class CauseSearch:
                 self.refit_null()
             search.remove(best[0])
 
-    def _is_remainder(self, symptom: Symptom, found: Found) -> bool:
+    def _is_remainder(self, clue: Clue, found: Found) -> bool:
         """Whether it only selects the remainder of a fault that has a better rule already."""
         shares = self._overlaps(found)
-        return not symptom.drives and any(share >= 0.6 and not self._scoped[place] for place, share in shares.items())
+        return not clue.drives and any(share >= 0.6 and not self._scoped[place] for place, share in shares.items())
 
     def _located(self, best: Judged, others: Iterable[Judged]) -> Judged:
         """Seek a scope for the rows that share the evidence: it marks them more sharply than their low KPI does."""
         for alone, options in ((True, chain([best], others)), (False, [best])):
-            for symptom, found in options:
+            for clue, found in options:
                 if terms := locate(self.rows, self.axes, found.terms, found.design_effect, alone=alone):
-                    return symptom, replace(found, terms=terms)
+                    return clue, replace(found, terms=terms)
         return best
 
     def p_value(self, found: Found) -> float:

@@ -36,7 +36,7 @@ _GRADE = "netwhy:grade"
 
 
 @dataclass(frozen=True, eq=False)
-class Symptom:
+class Clue:
     term: Term
     inside: Mask  # in the draw
     merit: float
@@ -55,7 +55,7 @@ class _Stump(NamedTuple):
     outside: Mask
 
 
-class SymptomSearch:
+class EvidenceSearch:
     """Works on a draw that holds the low rows, or many of them, and enough of the others to show what is usual."""
 
     def __init__(self, rows: Parts[Rows], evidence: Sequence[Column], counts: Floats) -> None:
@@ -88,26 +88,24 @@ class SymptomSearch:
         self.order[np.isnan(ordered)] = -1
         self.cost = math.log(2 * len(evidence)) + 3
 
-    def candidates(self, ratios: Floats) -> list[Symptom]:
+    def candidates(self, ratios: Floats) -> list[Clue]:
         """Thresholds on single columns that mark different sets of degraded rows, the most telling first."""
         gains = ratios[self.grades] * self.frame[STANDS_FOR].to_numpy() * self.free
         found = [*self._thresholds(gains), *self._labels(gains)]
-        found.sort(key=lambda symptom: -symptom.merit)
+        found.sort(key=lambda clue: -clue.merit)
         if found and (finer := self._split(found[0], found[1:])):
             found.remove(finer)
             found.insert(0, finer)
-        different: list[Symptom] = []
-        for symptom in found:
-            if all(
-                (symptom.inside & one.inside).sum() < 0.7 * (symptom.inside | one.inside).sum() for one in different
-            ):
-                different.append(symptom)
+        different: list[Clue] = []
+        for clue in found:
+            if all((clue.inside & one.inside).sum() < 0.7 * (clue.inside | one.inside).sum() for one in different):
+                different.append(clue)
         return different[:MOST_OFFERED]
 
-    def remove(self, symptom: Symptom) -> None:
-        self.free &= ~symptom.inside
+    def remove(self, clue: Clue) -> None:
+        self.free &= ~clue.inside
 
-    def _thresholds(self, gains: Floats) -> list[Symptom]:
+    def _thresholds(self, gains: Floats) -> list[Clue]:
         gains = np.append(gains, 0)  # the last is that of a gap
         blocks = [self._best_cuts(gains, slice(start, start + 32)) for start in range(0, len(self.values) or 1, 32)]
         best, cuts = np.concatenate(blocks, axis=2)
@@ -115,7 +113,7 @@ class SymptomSearch:
         tried = (self._stump(int(p), bool(high), cuts[high, p], best[high, p]) for high, p in promising[:MOST_TRIED])
         stumps = list(filter(None, tried))
         zs = self._zs(stumps, [stump.inside for stump in stumps]) if stumps else []
-        return list(filter(None, map(self._symptom, stumps, zs)))
+        return list(filter(None, map(self._clue, stumps, zs)))
 
     def _best_cuts(self, gains: Floats, columns: slice) -> Floats:
         """For the low and the high side of each column: the best gain, and the last value below that cut."""
@@ -152,7 +150,7 @@ class SymptomSearch:
             both[:, line, : len(own)] = self.values[stump.place, own], self.kpi[own]
         return both
 
-    def _symptom(self, stump: _Stump, z: float) -> Symptom | None:
+    def _clue(self, stump: _Stump, z: float) -> Clue | None:
         place, high, gain, inside, outside = stump
         column, values = self.measured[place], self.values[place]
         drives = bool((quantity := quantity_of(column.quantity)) and quantity.drives)
@@ -173,9 +171,9 @@ class SymptomSearch:
         edge = round_number(under, over, near=(under + over) / 2)
         term = Between(column.name, edge, None) if high else Between(column.name, None, edge)
         merit = gain * (1 if drives else 0.7) * (1 + 0.03 * math.log(z))
-        return Symptom(term, inside, merit, drives, z, lambda rows: self._zs([stump], [rows])[0])
+        return Clue(term, inside, merit, drives, z, lambda rows: self._zs([stump], [rows])[0])
 
-    def _labels(self, gains: Floats) -> list[Symptom]:
+    def _labels(self, gains: Floats) -> list[Clue]:
         found = []
         for column in self.labelled:
             labels = self.frame[column.name]
@@ -183,13 +181,11 @@ class SymptomSearch:
             for label, gain in sums.filter(pl.col("gain") > self.cost).sort("gain", "label").tail(5).iter_rows():
                 inside = self.free & (labels == label).fill_null(False).to_numpy()
                 found.append(
-                    Symptom(
-                        OneOf(column.name, (label,)), inside, 0.9 * gain, True, Z_OF_A_LABEL, partial(_share, inside)
-                    )
+                    Clue(OneOf(column.name, (label,)), inside, 0.9 * gain, True, Z_OF_A_LABEL, partial(_share, inside))
                 )
         return found
 
-    def _split(self, best: Symptom, others: list[Symptom]) -> Symptom | None:
+    def _split(self, best: Clue, others: list[Clue]) -> Clue | None:
         """If the best symptom lumps two faults together, a plainer one that marks just one of them."""
         rows = best.inside.sum()
         pieces = [

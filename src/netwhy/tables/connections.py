@@ -48,12 +48,12 @@ def known(row: dict[str, object]) -> dict[str, object]:
     return {name: value for name, value in row.items() if value is not None}
 
 
-def percent(part: float | None, whole: float | None) -> float | None:
+def percentage(part: float | None, whole: float | None) -> float | None:
     """`part` as a percentage, where both are known."""
     return 100 * part / whole if part is not None and whole else None
 
 
-def moment(epoch_seconds: float | None) -> str | None:
+def iso_time(epoch_seconds: float | None) -> str | None:
     """A time as the other readers would find it written."""
     return (
         None if epoch_seconds is None else datetime.fromtimestamp(epoch_seconds, UTC).isoformat(timespec="milliseconds")

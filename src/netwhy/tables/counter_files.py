@@ -89,7 +89,7 @@ class CounterFile:
         """The columns that tell a period."""
         return {"time": start.isoformat(), "period_s": round(length.total_seconds())}
 
-    def moment(self, written: str) -> datetime:
+    def time_in(self, written: str) -> datetime:
         """A time as XML Schema or ASN.1 writes it: `2026-05-04T24:00:00+02:00`, `20260504081500Z`."""
         text = re.sub(r"^(\d{8})(?=\d)", r"\1T", written.strip())
         midnight, ends_day = re.subn(r"T24(?=:?00)", "T00", text)

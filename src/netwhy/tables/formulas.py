@@ -14,7 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from netwhy.errors import NetwhyError
-from netwhy.tables.names import is_safe, no_such_column
+from netwhy.tables.names import is_safe, no_such_column, quoted
 from netwhy.tables.table import Formula, Table
 
 MAX_LENGTH = 100_000
@@ -143,7 +143,7 @@ def _sql(tokens: list[_Token]) -> str:
 
 
 def _column(name: str) -> _Token:
-    return _Token('"{}"'.format(name.replace('"', '""')), name)
+    return _Token(quoted(name), name)
 
 
 def _widened(token: _Token, schema: pl.Schema) -> _Token:

@@ -45,6 +45,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]", "", name.casefold())
 
 
+def quoted(name: str) -> str:
+    """A column's name as a formula takes it, whatever it holds."""
+    return '"{}"'.format(name.replace('"', '""'))
+
+
 def words(name: str) -> list[str]:
     """The words of a name, however a tool joins them.
 

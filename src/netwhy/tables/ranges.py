@@ -30,12 +30,17 @@ def is_duration(text: str | None) -> bool:
     return text is None or re.fullmatch(_DURATION, text) is not None
 
 
+def zone_named(name: str | None) -> tzinfo:
+    """UTC by default."""
+    try:
+        return ZoneInfo(name) if name else UTC
+    except (LookupError, ValueError, OSError) as error:
+        raise NetwhyError(f"There is no time zone {name!r}. Give a name such as Europe/Madrid or UTC.") from error
+
+
 def time_range(options: ReadOptions, now: datetime | None = None) -> tuple[datetime, datetime]:
     """The start and the end. A duration counts back: the end's from now, and the start's from the end."""
-    try:
-        zone = ZoneInfo(options.time_zone) if options.time_zone else UTC
-    except (LookupError, ValueError, OSError) as error:
-        raise NetwhyError(f"There is no time zone {options.time_zone!r}. Give one such as Europe/Madrid.") from error
+    zone = zone_named(options.time_zone)
     now = (now or datetime.now(UTC)).replace(microsecond=0)
     end = _moment(options.until, "--until", now, zone) if options.until not in (None, "now") else now
     start = _moment(options.since or f"{USUAL_RANGE.days}d", "--since", end, zone)

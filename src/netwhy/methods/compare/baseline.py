@@ -71,14 +71,14 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Counts:
+class CountedRatio:
     """How a ratio of counts gives back its failures, or whatever else there should be few of."""
 
     whole: float  # the KPI of a row in which all trials count
     of_successes: bool
 
     @classmethod
-    def of(cls, study: Study) -> "Counts | None":
+    def of(cls, study: Study) -> "CountedRatio | None":
         if TRIALS not in study.sample.columns:
             return None
         observed, trials = (numbers(study.sample[name]) for name in (OBSERVED, TRIALS))
@@ -103,7 +103,7 @@ def fit_baseline(study: Study, sides: Sides, ticks: Ticks, unmatched: Collection
     """`unmatched` are scopes that a change has set, and whose values therefore say nothing of the first side."""
     if sides.reference:
         return _by_reference(study, sides.reference, ticks)
-    conditions, counts, flat_map = study.having("condition"), Counts.of(study), FlatMap.of(study)
+    conditions, counts, flat_map = study.having("condition"), CountedRatio.of(study), FlatMap.of(study)
     model, lopsided = (
         ConditionModel.fit(study.sample, study.kpi, conditions),
         one_sided(study.sample, study.columns, sides),
@@ -135,7 +135,7 @@ def fit_baseline(study: Study, sides: Sides, ticks: Ticks, unmatched: Collection
 
 def _by_reference(study: Study, reference: str, ticks: Ticks) -> Baseline:
     names = [column.name for column in study.having("scope") if column.kind == "category"]
-    by, counts = groupings(study, names, ticks, None), Counts.of(study)
+    by, counts = groupings(study, names, ticks, None), CountedRatio.of(study)
     scale, given = Scale.fit(study.kpi, numbers(study.sample[OBSERVED])), pl.col(reference).cast(pl.Float64)
 
     def annotated(frame: pl.DataFrame) -> pl.DataFrame:
@@ -191,7 +191,7 @@ def _with_residual(parts: Parts[pl.DataFrame], by: list[Grouping], name: str, va
     return parts.map(lambda frame: frame.with_columns(residual).drop(_TARGET, _LEVEL))
 
 
-def _with_counts(parts: Parts[pl.DataFrame], by: list[Grouping], counts: Counts) -> Parts[pl.DataFrame]:
+def _with_counts(parts: Parts[pl.DataFrame], by: list[Grouping], counts: CountedRatio) -> Parts[pl.DataFrame]:
     """EXPECTED has the first side's bursts, as its mean does. DUE is for its ordinary periods (Huber's weights)."""
     start = counts.events(pl.col(OBSERVED)).alias(EVENTS), counts.events(pl.col(BY_CONDITIONS)).clip(1e-9).alias(DUE)
     parts = fit_levels(parts.map(lambda frame: frame.with_columns(start)), by, EVENTS, DUE, pl.lit(1.0), "poisson")

@@ -22,7 +22,7 @@ from netwhy.methods.compare.sides import IS_SECOND
 from netwhy.methods.compare.significance import MOST_ROWS, FreeRows, Outcome
 from netwhy.parts import Parts
 from netwhy.search.axes import Axis
-from netwhy.search.evidence_search import SymptomSearch
+from netwhy.search.evidence_search import EvidenceSearch
 from netwhy.search.expectation import RESIDUAL
 from netwhy.search.rows import Rows
 from netwhy.search.scope_search import MARGIN, ROWS, Scope, ScopeSearch
@@ -35,7 +35,7 @@ NATS_WITHOUT_PEERS = 4.5  # three standard errors
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedRows:
     terms: tuple[Term, ...]  # none for all rows
     loss: float
     nats: float  # beyond its cost
@@ -48,7 +48,7 @@ class ChangeSearch:
     def __init__(self, free: FreeRows, losses: Losses, axes: Sequence[Axis], evidence: Sequence[Column]) -> None:
         self.free, self.losses, self.axes, self.evidence = free, losses, axes, evidence
 
-    def changes(self) -> tuple[list[Change], list[Change]]:
+    def changes(self) -> tuple[list[ChangedRows], list[ChangedRows]]:
         """For the worse, and for the better. One that holds all rows comes last, and has those that are left."""
         losses = self.losses
         worse, better = self._cover(losses, []), self._cover(losses.turned(), [])
@@ -60,17 +60,17 @@ class ChangeSearch:
         if isinstance(losses, Measured) and losses.residual == RESIDUAL and (elements := self.free.baseline.elements):
             for listed, heavy in zip((worse, better), heavy_changes(self.free, elements), strict=True):
                 room = max(0, MOST_CHANGES - len(listed))
-                listed += [Change((term,), loss, NATS_WITHOUT_PEERS) for term, loss in heavy[:room]]
+                listed += [ChangedRows((term,), loss, NATS_WITHOUT_PEERS) for term, loss in heavy[:room]]
         loss = self.free.test((), self.losses).loss
         if abs(loss) >= LEAST_LOSS and (nats := self.free.by_interval(losses.value)[2]) > NATS_WITHOUT_PEERS:
-            (worse if loss > 0 else better).append(Change((), abs(loss), nats))
+            (worse if loss > 0 else better).append(ChangedRows((), abs(loss), nats))
         return worse, better
 
     def _graded(self, losses: Losses, grades: int) -> tuple[Parts[Rows], Floats]:
         rows = self.free.parts.map(partial(_rows, axes=self.axes, losses=losses))
         return rows, rows.total(lambda own: np.bincount(own.grades, minlength=grades)).astype(float)
 
-    def _cover(self, losses: Losses, found: list[Change]) -> list[Change]:
+    def _cover(self, losses: Losses, found: list[ChangedRows]) -> list[ChangedRows]:
         """With further changes beside those `found`."""
         gains, residuals = losses.tables()
         while self.axes and len(found) < MOST_CHANGES:
@@ -83,14 +83,14 @@ class ChangeSearch:
             found += more
         return found
 
-    def _sweep(self, search: ScopeSearch, losses: Losses, earlier: Sequence[Change]) -> list[Change]:
+    def _sweep(self, search: ScopeSearch, losses: Losses, earlier: Sequence[ChangedRows]) -> list[ChangedRows]:
         """Take the rules that pass their test, the best first. Taking one changes the others."""
 
         def rank(scope: Scope) -> float:
             # A row of counts may be one session or a million, so only measurements can go by the gain per row.
             return -scope.priority if isinstance(losses, Measured) else -search.saving(scope)
 
-        turn, found, failures = count(), list[Change](), 0
+        turn, found, failures = count(), list[ChangedRows](), 0
         # The best rule need not grow from the best single term, so the first few are all refined before any is taken.
         candidates = enumerate(sorted(search.candidates(), key=rank))
         queue = [(-math.inf if place < 3 else rank(one), next(turn), one, False) for place, one in candidates]
@@ -132,7 +132,7 @@ class ChangeSearch:
             search.counted(tuple(one for one in scope.picks if one is not idle)) if max(lost) >= HEAVY_LOSS else scope
         )
 
-    def _verified(self, scope: Scope, outcome: Outcome, search: ScopeSearch, losses: Losses) -> Change | None:
+    def _verified(self, scope: Scope, outcome: Outcome, search: ScopeSearch, losses: Losses) -> ChangedRows | None:
         share, terms = scope.sums[ROWS] / search.total, scope.terms
         if share > MOST_ROWS and not all(isinstance(term, OneOf | During) for term in terms):
             return None  # a shape around most rows says no more than "all rows"
@@ -145,7 +145,7 @@ class ChangeSearch:
         variance = outcome.variance + wander + moved if wander else max(outcome.variance, moved)
         return self._passed(scope, replace(outcome, variance=variance), search, losses)
 
-    def _passed(self, scope: Scope, outcome: Outcome, search: ScopeSearch, losses: Losses) -> Change | None:
+    def _passed(self, scope: Scope, outcome: Outcome, search: ScopeSearch, losses: Losses) -> ChangedRows | None:
         """A rule must lose twice what the others do. If not, it is sought again beyond what all rows have lost."""
         own = outcome.loss - max(0, outcome.elsewhere)
         nats = own**2 / outcome.variance / 2 - search.cost(scope)
@@ -153,15 +153,15 @@ class ChangeSearch:
             nats = min(nats, search.saving(scope))
         if own < max(LEAST_LOSS, outcome.loss / 2) or nats <= MARGIN:
             return None
-        return Change(scope.terms, outcome.loss, nats, losses.size(own) * outcome.weight)
+        return ChangedRows(scope.terms, outcome.loss, nats, losses.size(own) * outcome.weight)
 
-    def _symptoms(self, losses: Measured) -> list[Change]:
+    def _symptoms(self, losses: Measured) -> list[ChangedRows]:
         """Bad rows that no scope holds, but that share their evidence, and are twice as common as they were."""
         ratios = losses.ratios().mixed
         rows, counts = self._graded(losses, len(ratios))
         if ratios.clip(0) @ counts < 5 * MARGIN:
             return []
-        search, found = SymptomSearch(rows, self.evidence, counts), list[Change]()
+        search, found = EvidenceSearch(rows, self.evidence, counts), list[ChangedRows]()
         while symptoms := search.candidates(ratios):
             terms = (symptoms[0].term,)
             outcome = self.free.test(terms, losses)
@@ -169,16 +169,16 @@ class ChangeSearch:
             gain = outcome.loss**2 / outcome.variance / 2 - search.cost
             if after < 2 * before or nats <= NATS_WITHOUT_PEERS or outcome.loss < 3 * LEAST_LOSS or gain <= MARGIN:
                 break
-            found.append(Change(terms, outcome.loss, min(gain, nats)))
+            found.append(ChangedRows(terms, outcome.loss, min(gain, nats)))
             self.free.take(terms)
             search.remove(symptoms[0])
         return found
 
 
-def _is_spillover(change: Change, earlier: Sequence[Change]) -> bool:
+def _is_spillover(change: ChangedRows, earlier: Sequence[ChangedRows]) -> bool:
     """Whether it is only the fringe of a much larger change: it shares a term with that, or cuts across it mildly."""
 
-    def touches(other: Change) -> bool:
+    def touches(other: ChangedRows) -> bool:
         across = not {term.column for term in change.terms} & {term.column for term in other.terms}
         is_faint = change.loss < FRINGE * other.loss and change.size < FRINGE**2 * other.size
         return bool({*change.terms} & {*other.terms}) or (across and is_faint)

@@ -10,13 +10,13 @@ from netwhy.causes.assembly import FEWEST_TO_COMPARE
 from netwhy.causes.comparison import Effect, Improvement
 from netwhy.causes.comparison_wording import usual_text
 from netwhy.causes.evidence import Difference, NormalRows
-from netwhy.causes.study import ALL_ROWS, EXPECTED, OBSERVED, SECOND, Lead, Study
+from netwhy.causes.study import ALL_ROWS, EXPECTED, OBSERVED, SECOND, Lead, Study, drawn
 from netwhy.causes.terms import During, OneOf, Term, exact, rule_text
 from netwhy.methods.compare.baseline import Baseline
 from netwhy.methods.compare.conditions import BY_CONDITIONS, steps
 from netwhy.methods.compare.intervals import side_means
 from netwhy.methods.compare.overlap import APART
-from netwhy.methods.compare.sides import IS_SECOND, Sides, category_scopes, drawn, mean_of, within
+from netwhy.methods.compare.sides import IS_SECOND, Sides, category_scopes, mean_of, within
 
 ROWS_DESCRIBED = 5000
 _OFF_AIR = "Check that cell's alarms, power and radio unit, and whether it was locked or given another identity."
@@ -87,7 +87,7 @@ def _lost_cell(study: Study, first: pl.DataFrame) -> OneOf | None:
 def _both_sides(baseline: Baseline, rule: Rule) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A draw of its rows on each side. Where the first has too few, it is held against all that are there."""
     study = baseline.study
-    first, second = (drawn(study.parts, rule.rows & side, ROWS_DESCRIBED) for side in (~IS_SECOND, IS_SECOND))
+    first, second = (drawn(study.parts, ROWS_DESCRIBED, rule.rows & side) for side in (~IS_SECOND, IS_SECOND))
     if len(first) < FEWEST_TO_COMPARE and not rule.of_conditions:
         first = study.sample.filter(~IS_SECOND if study.sample[SECOND].not_().any() else ~rule.rows)
     return first, second

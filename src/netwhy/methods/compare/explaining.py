@@ -11,14 +11,14 @@ from netwhy.causes.assembly import renumbered
 from netwhy.causes.cause import Findings
 from netwhy.causes.comparison import Explanation, Interval, Lines, Rank, Touch
 from netwhy.causes.evidence import NormalRows
-from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, FEWEST_ROWS, OBSERVED, SECOND, WEIGHT, Study, weight_of
+from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, FEWEST_ROWS, OBSERVED, SECOND, WEIGHT, Study, drawn, weight_of
 from netwhy.columns import Column
 from netwhy.columns.kpi import Scale
 from netwhy.methods.compare.conditions import BY_CONDITIONS, ConditionModel, steps
 from netwhy.methods.compare.gap import lines_along
 from netwhy.methods.compare.intervals import interval_of, side_means
 from netwhy.methods.compare.losses import LEAST_LOSS
-from netwhy.methods.compare.sides import IS_SECOND, Ticks, drawn, mean_of
+from netwhy.methods.compare.sides import IS_SECOND, Ticks, mean_of
 from netwhy.render.axes import EPOCH
 from netwhy.search.expectation import Expectation
 from netwhy.stats.additive import Line
@@ -39,7 +39,7 @@ def explain(
 
     `peers` are the columns that name the selection, if any do. With a `saved` expectation, that says what is typical.
     """
-    others, own = (drawn(findings.rows, side, ROWS_DRAWN) for side in (~IS_SECOND, IS_SECOND))
+    others, own = (drawn(findings.rows, ROWS_DRAWN, side) for side in (~IS_SECOND, IS_SECOND))
     kpi, has_others = findings.kpi, len(others) >= FEWEST_ROWS
     normal = others.filter(pl.col(CAUSE).is_null()) if others[CAUSE].count() < len(others) / 2 else others
     if saved:

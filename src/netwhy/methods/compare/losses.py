@@ -1,6 +1,6 @@
 """How much worse a set of rows is than the first side leads one to expect, and how sure that is.
 
-Measurements go by the one search's likelihood ratios, under the first side's own residuals as the null. Counts of
+Measurements go by the one search's likelihood ratios, under the first side's own residuals as the null. CountedRatio of
 failures go by a negative binomial likelihood, so that 2 in 3 says less than 2,000 in 3,000.
 """
 

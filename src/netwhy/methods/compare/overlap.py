@@ -20,7 +20,7 @@ from netwhy.stats.frames import numbers
 
 APART = "netwhy:apart"  # null, or the place in `Overlap.tests` of what sets the row apart
 HARDLY_ANY = 0.1  # the share of rows below which the sides count as sharing nothing
-MARGIN = 0.1  # how far beyond its range a condition counts as seen, as a share of the range
+BEYOND_RANGE = 0.1  # how far beyond its range a condition counts as seen, as a share of the range
 NEARBY_M = 250
 LEAST_EFFECT = 0.03  # in quality; the range of a condition that does less does not matter
 _BESIDE = np.add.outer(np.array([-1, 0, 1]) << 32, [-1, 0, 1]).ravel()
@@ -113,4 +113,6 @@ def _unseen(parts: Parts[pl.DataFrame], column: Column) -> pl.Expr:
         return ~pl.col(column.name).is_in(seen.unique().implode())
     ends = numbers(pl.concat(parts.gather(lambda frame: frame.select(own.min().append(own.max())).to_series())))
     low, high = np.nanmin(ends), np.nanmax(ends)
-    return ~pl.col(column.name).cast(pl.Float64).is_between(low - MARGIN * (high - low), high + MARGIN * (high - low))
+    return ~pl.col(column.name).cast(pl.Float64).is_between(
+        low - BEYOND_RANGE * (high - low), high + BEYOND_RANGE * (high - low)
+    )

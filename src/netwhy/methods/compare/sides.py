@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import DRAW, ROW, SECOND, Study, weight_of
+from netwhy.causes.study import ROW, SECOND, Study, weight_of
 from netwhy.causes.terms import During, Term
 from netwhy.columns import Column, Kpi
-from netwhy.parts import Parts
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Floats, quantiles
 
@@ -79,12 +78,6 @@ def mean_of(frame: pl.DataFrame, name: str) -> float:
 
 def within(study: Study, rows: pl.Expr) -> Study:
     return replace(study, parts=study.parts.map(lambda frame: frame.filter(rows)), sample=study.sample.filter(rows))
-
-
-def drawn(parts: Parts[pl.DataFrame], among: pl.Expr, most: int) -> pl.DataFrame:
-    """A fair draw of about so many of these rows, however few of all they are."""
-    share = most / max(1, parts.total(lambda frame: frame.select(among.sum()).item()))
-    return pl.concat(parts.gather(lambda frame: frame.filter(among, pl.col(DRAW) < share)))
 
 
 def category_scopes(columns: list[Column]) -> list[Column]:

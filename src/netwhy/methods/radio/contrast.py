@@ -68,7 +68,7 @@ class Contrast:
         # One border in three has the same PCI mod 3, so in LTE that alone says little. Mod 30 is rare.
         if self.has("clash"):
             yield "clash", self._marks(c("clash").is_not_null() & (c("generation") == NR), absolute=True)
-        if self.has("lead"):
+        if self.has("stronger"):
             yield "outshone", self._marks(symptoms.by_name["outshone"].shown & symptoms.by_name["outshone"].asked)
         yield "weak", self._shows("weak", absolute=len(self.good) == 0 or self._fall("signal") > 0)
         yield "noise", self._shows("noise")
@@ -84,12 +84,12 @@ class Contrast:
             above, faded = self.bad.select(c("serving_above").filter(began).median(), c("signal").min()).row(0)
             fades = faded is not None and not faded >= self._typical("signal")[1]
             yield "tilted", fades and (above or 0) > 0 and not self._shows("poor quality")
-        if self.has("other_lead"):
-            yield "overlap", self._marks(c("other_lead") >= -UNDECIDED_DB, absolute=True, share=0.75)
-        if self.has("next", "lead"):
+        if self.has("other_stronger"):
+            yield "overlap", self._marks(c("other_stronger") >= -UNDECIDED_DB, absolute=True, share=0.75)
+        if self.has("next", "stronger"):
             yield "outdone", self._outdone()
-        if self.has("other_lead"):
-            yield "overlap", limited and self._marks(c("other_lead") >= -self.symptoms.limits.overlap_db)
+        if self.has("other_stronger"):
+            yield "overlap", limited and self._marks(c("other_stronger") >= -self.symptoms.limits.overlap_db)
         yield "unexplained", self._marks(self.symptoms.unexplained(UNEXPLAINED_DB))
         yield "weak", self._fall("signal") >= SIGNAL_FALL_DB and not self._fall("sinr") > 1.5 * self._fall("signal")
         yield "poor quality", self._shows("poor quality") or (limited and self._fall("sinr") >= SINR_FALL_DB)
@@ -100,5 +100,5 @@ class Contrast:
     def _outdone(self) -> bool:
         """Whether the phone heard a cell about as well as its own, and did better once it had gone there."""
         better = self.good["cell"].drop_nulls().unique().implode()
-        close = c("lead") >= -self.symptoms.limits.overlap_db
+        close = c("stronger") >= -self.symptoms.limits.overlap_db
         return self._marks(close, absolute=True) and bool(self.bad.select(c("next").is_in(better).any()).item())

@@ -22,7 +22,7 @@ MOST_CELLS, LEAST_CELL_SHARE = 5, 0.05
 ROWS_COMPARED = 2000
 _LEVELS = ("signal", "sinr", "quality")
 _OWN_NAMES = {
-    "lead": "strongest neighbour over serving (dB)",
+    "stronger": "strongest neighbour over serving (dB)",
     "rivals": "competing cells of other sites",
     "distance": "distance to the serving cell (m)",
     "reach": "distance from the cell (m)",
@@ -31,10 +31,10 @@ _OWN_NAMES = {
 }
 _MEASURES = {  # that prove each symptom
     "unheard": ("signal", "sinr", "distance"), "misplaced": ("aside",), "far": ("reach", "sinr"),
-    "distant": ("distance",), "outshone": ("lead", "sinr"), "outdone": ("lead",), "busy": ("load",),
+    "distant": ("distance",), "outshone": ("stronger", "sinr"), "outdone": ("stronger",), "busy": ("load",),
     "few blocks": ("blocks",), "tilted": ("signal", "distance"), "weak": ("signal",), "faint": ("signal",),
     "noise": ("noise",),
-    "unexplained": ("sinr", "signal"), "clash": ("sinr",), "overlap": ("sinr", "lead", "rivals"),
+    "unexplained": ("sinr", "signal"), "clash": ("sinr",), "overlap": ("sinr", "stronger", "rivals"),
     "poor quality": ("sinr", "signal"), "fast": ("speed",),
 }  # fmt: skip
 _ASPECTS = {"congestion": "capacity", "off air": "availability"}
@@ -181,7 +181,7 @@ class Describer:
 
     def _late(self, suspects: list[str]) -> _Said:
         cells, rivals = self._own(suspects)[:1], self._commonest("rival")
-        stronger = f"{' or '.join(rivals[:2]) or 'a neighbour'} is {self._median('lead')} dB stronger"
+        stronger = f"{' or '.join(rivals[:2]) or 'a neighbour'} is {self._median('stronger')} dB stronger"
         sentence = f"The phone stays on {listed(cells) or 'its cell'} while {stronger}."
         if rivals and cells and self.has("next") and not rivals[0].startswith("PCI "):
             made = self.network.filter("handover", c("previous") == cells[0], c("cell") == rivals[0]).height
@@ -225,7 +225,7 @@ class Describer:
         return "weak coverage", cells, f"The rows lie {degrees} degrees beyond the far edge of {cells[0]}'s beam."
 
     def _weak(self, suspects: list[str]) -> _Said:
-        alone = self.has("lead") and self._share("lead", c("lead") >= c("late")) < 0.5
+        alone = self.has("stronger") and self._share("stronger", c("stronger") >= c("late")) < 0.5
         sentence = f"The signal is {self._against('signal', 'dBm')}{', and no neighbour is much stronger' * alone}."
         return "weak coverage", suspects + self._commonest("planned")[:1] + self._commonest("cell"), sentence
 
@@ -255,7 +255,7 @@ class Describer:
     def _poor_quality(self, suspects: list[str]) -> _Said:
         if self._share("clash", c("clash").is_not_null()) >= 0.8:
             return self._conflict(suspects)
-        if self._share("lead", c("lead") >= -self.symptoms.limits.overlap_db) >= 0.5:
+        if self._share("stronger", c("stronger") >= -self.symptoms.limits.overlap_db) >= 0.5:
             return self._overlap(suspects)
         measure, name = ("sinr", "SINR") if self.has("sinr") else ("quality", "The signal's quality")
         signal = self._median("signal") if self.has("signal") else ""

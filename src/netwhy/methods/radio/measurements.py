@@ -5,8 +5,8 @@ limits `weak`, `poor`, `late` and `busy` that hold for the row. The others are t
 
     seconds, latitude, longitude, north, east     when and where; the last two in metres, or an indoor plan's unit
     signal, sinr, quality, blocks, load, noise, speed, delay, width, room, pci, failure, distance
-    lead, rival            by how much the strongest neighbour beats the serving cell, and its name
-    rivals, other_lead     how many cells of other sites compete, and the lead of the strongest of them
+    stronger, rival        by how much the strongest neighbour beats the serving cell, and its name
+    rivals, other_stronger how many cells of other sites compete, and by how much the strongest of them beats it
     clash                  a competing cell whose PCI conflicts with the serving one's
     sir                    the serving level over the sum of the others and the noise
     site, aside, misplaced, planned, planned_heard, intruder, reach, tilted, above     from a site database
@@ -318,21 +318,21 @@ class _Cells:
         masts = self.sites.database.mast[self.cells] if self.sites else self.cells
         elsewhere = others & self.same_carrier & ((masts != masts[0]) | (masts == NO_CELL))
         # Another carrier is a candidate only where this one is fading: a network steers phones to it for capacity.
-        rival, lead = self._strongest(others & (self.same_carrier | (self.level[0] < self.own("weak") + 5)))
+        rival, stronger = self._strongest(others & (self.same_carrier | (self.level[0] < self.own("weak") + 5)))
         modulus = np.select(
             [self.own("generation") == number for number in PCI_MODULUS], list(PCI_MODULUS.values()), np.nan
         )
-        clash, clash_lead = self._strongest(others & self.competing & ((self.pci - self.pci[0]) % modulus == 0))
+        clash, clash_stronger = self._strongest(others & self.competing & ((self.pci - self.pci[0]) % modulus == 0))
         unwanted = np.nansum(np.where(others & self.same_carrier, 10 ** (self.level / 10), 0), axis=0)
         unwanted += 10 ** (THERMAL_DBM / 10) + 10 ** ((self.level[0] - UNHEARD_DB) / 10)
-        other, other_lead = self._strongest(elsewhere)
+        other, other_stronger = self._strongest(elsewhere)
         return {
-            "lead": _series(lead),
-            "rival": self._name(rival, ~np.isnan(lead)),
+            "stronger": _series(stronger),
+            "rival": self._name(rival, ~np.isnan(stronger)),
             "rivals": pl.Series((elsewhere & self.competing).sum(axis=0)),
-            "other_lead": _series(other_lead),
-            "other": self._name(other, ~np.isnan(other_lead)),
-            "clash": self._name(clash, ~np.isnan(clash_lead)),
+            "other_stronger": _series(other_stronger),
+            "other": self._name(other, ~np.isnan(other_stronger)),
+            "clash": self._name(clash, ~np.isnan(clash_stronger)),
             "sir": _series(self.level[0] - 10 * np.log10(unwanted)),
         }
 

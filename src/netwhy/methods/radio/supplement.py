@@ -200,8 +200,8 @@ class _Addition:
             "SINR would tell interference from weak coverage": has("sinr"),
             "positions would place the causes": has("north"),
             "the serving cell or access point would name what to work on": has("cell"),
-            "the neighbours' identities and levels would show late handovers and overlap": has("lead"),
-            "the neighbours' identities would name the cells that compete": has("rival") or not has("lead"),
+            "the neighbours' identities and levels would show late handovers and overlap": has("stronger"),
+            "the neighbours' identities would name the cells that compete": has("rival") or not has("stronger"),
             f"{'resource blocks or ' * cellular}the load would show congestion": has("blocks", "load"),
             f"one phone's samples, at most {DENSE_S} s apart, would show ping-pong": self.rows.in_order,
             "a site database (--join) would show overshooting, crossed feeders and cells off the air": bool(

@@ -71,7 +71,9 @@ def norms_of(rows: pl.DataFrame) -> Norms:
         by_carrier = rows.filter(c("blocks") > 0).group_by(_band(rows.columns)).agg(pl.median("blocks"))
         found["blocks"] = dict(sorted(by_carrier.iter_rows()))
     if {"sir", "sinr"} <= set(rows.columns):
-        errors = numbers(rows.select((c("sinr") - c("sir")).filter(c("lead").is_not_null())).to_series().drop_nulls())
+        errors = numbers(
+            rows.select((c("sinr") - c("sir")).filter(c("stronger").is_not_null())).to_series().drop_nulls()
+        )
         if len(errors):
             found |= {"sinr_offset": median(errors), "sinr_spread": spread(errors - median(errors))}
     return Norms(generation=home, **found)
@@ -141,7 +143,7 @@ class Symptoms:
             of_cells=("planned",),
             least_share=0.95,
             configured=True,
-            fixed=not self.has("lead"),
+            fixed=not self.has("stronger"),
         )
 
     def _wrong_direction(self) -> Symptom | None:
@@ -188,10 +190,10 @@ class Symptoms:
 
     def _late(self) -> Symptom | None:
         """Where a neighbour is the better cell: is it so by far, and does the phone stay all the same?"""
-        if not self.has("lead"):
+        if not self.has("stronger"):
             return None
-        asked = (c("lead") >= 0) & self.modern & (~c("leaving") if self.has("leaving") else True)
-        shown = (c("lead") >= c("late")) & self.modern
+        asked = (c("stronger") >= 0) & self.modern & (~c("leaving") if self.has("leaving") else True)
+        shown = (c("stronger") >= c("late")) & self.modern
         return Symptom(
             "outshone",
             "late handover",
@@ -262,7 +264,7 @@ class Symptoms:
         if not self.has("clash", "sinr"):
             return None
         shown = c("clash").is_not_null() & (self.poor | self.unexplained(UNEXPLAINED_DB / 2)) & ~self.weak
-        asked = c("clash").is_not_null() | (c("lead") >= -self.limits.overlap_db if self.has("lead") else False)
+        asked = c("clash").is_not_null() | (c("stronger") >= -self.limits.overlap_db if self.has("stronger") else False)
         return Symptom("clash", "pci conflict", shown, asked, of_cells=("cell", "clash"), dependence=1.5, fixed=True)
 
     def _poor_quality(self) -> Symptom | None:

@@ -19,6 +19,7 @@ from netwhy.causes.study import (
     WEIGHT,
     MissingPeriods,
     Study,
+    drawn,
 )
 from netwhy.causes.terms import OneOf, Term
 from netwhy.columns import Column
@@ -129,8 +130,7 @@ def _with_missing(study: Study, rows: Parts[Rows], missing: Parts[pl.DataFrame])
     is_failed, no_result = failed(study).alias(_FAILED), pl.repeat(True, pl.len()).alias(_FAILED)
     free = rows.map(lambda part: part.frame.select(*names, is_failed).filter(part.holder < 0))
     both = free.beside(missing).map(lambda pair: pl.concat([pair[0], pair[1].select(*names, no_result)]).sort(ROW))
-    share = max(len(study.sample), _LONGEST_RUN) / both.total(len)
-    sample = pl.concat(both.gather(lambda frame: frame.filter(pl.col(DRAW) < share)))
+    sample = drawn(both, max(len(study.sample), _LONGEST_RUN))
     axes = scope_axes(replace(study, columns=scopes, parts=both, sample=sample))
     time = study.scope("time")
     return both.map(lambda frame: Rows.of(frame, axes, time).marking(pl.col(_FAILED))), axes

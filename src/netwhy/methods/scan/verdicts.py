@@ -23,7 +23,7 @@ from netwhy.causes.study import (
     Lead,
     Study,
 )
-from netwhy.causes.terms import Term, rule_selects, rule_text
+from netwhy.causes.terms import first_selecting, rule_text
 from netwhy.columns.glossary import glossary
 from netwhy.methods.scan.conditions import POOR_CONDITIONS, to_blame
 from netwhy.methods.scan.known import MISSED_TARGET, KnownCauses
@@ -76,7 +76,9 @@ def judgement(
     outages = [(found.terms, owners[p]) for p, found in enumerate(search.found) if found.kind == OUTAGE and p in owners]
     skipped = study.skipped
     if missing and outages:
-        held = missing.map(lambda frame: frame.with_columns(_first_selecting(outages, frame)).drop_nulls(CAUSE))
+        held = missing.map(
+            lambda frame: frame.with_columns(first_selecting(outages, frame.columns).alias(CAUSE)).drop_nulls(CAUSE)
+        )
         for place in dict.fromkeys(place for _, place in outages):
             leads[place] = _with_missing(leads[place], place, study, expectation, held, rows)
         skipped = skipped.beside(held).map(_marked)
@@ -164,12 +166,6 @@ def _log_odds(found: Found) -> Floats:
 
 def _some_rows(frame: pl.DataFrame, place: int) -> pl.DataFrame:
     return subsample(frame, _ROWS_BLAMED, pl.col(CAUSE).eq_missing(place))
-
-
-def _first_selecting(rules: list[tuple[tuple[Term, ...], int]], frame: pl.DataFrame) -> pl.Expr:
-    usable = [(terms, place) for terms, place in rules if all(term.column in frame.columns for term in terms)]
-    holders = [pl.when(rule_selects(terms)).then(place) for terms, place in usable]
-    return pl.coalesce(*holders, None).cast(pl.Int32).alias(CAUSE)
 
 
 def _with_missing(

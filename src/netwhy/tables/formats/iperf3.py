@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
-from netwhy.tables.connections import known, log_table, moment, percent, statistics
+from netwhy.tables.connections import iso_time, known, log_table, percentage, statistics
 from netwhy.tables.content import Content
 from netwhy.tables.json_logs import LogDocuments
 from netwhy.tables.options import ReadOptions
@@ -96,7 +96,7 @@ def _setting(start: Json, *, is_second: bool) -> Json:
     on_server = "accepted_connection" in start
     target = asked.get("target_bitrate") or start.get("target_bitrate") or 0  # of each stream
     return {
-        "time": moment(start.get("timestamp", {}).get("timesecs")),
+        "time": iso_time(start.get("timestamp", {}).get("timesecs")),
         "client": remote if on_server else local,
         "server": local if on_server else start.get("connecting_to", {}).get("host", remote),
         "protocol": asked.get("protocol"),
@@ -123,7 +123,7 @@ def _outcome(test: Json, suffix: str, *, sends: bool) -> Json:
         "bytes_received": arrived.get("bytes"),
         "duration_s": arrived.get("seconds"),
         "retransmits": sent.get("retransmits"),
-        "retransmit_pct": percent(sent.get("retransmits"), sent.get("bytes", 0) / mss) if mss else None,
+        "retransmit_pct": percentage(sent.get("retransmits"), sent.get("bytes", 0) / mss) if mss else None,
         "jitter_ms": reports.get("jitter_ms"),
         "loss_pct": reports.get("lost_percent"),
         "cpu_local_pct": cpu.get("host_total"),
@@ -174,7 +174,7 @@ def _course(test: Json, suffix: str, *, sends: bool) -> Json:
     runs = groupby(totals, key=lambda total: total["bytes"] == 0)
     stalls = [sum(total["seconds"] for total in run) for is_idle, run in runs if is_idle]
     row: Json = {
-        "idle_pct": percent(sum(stalls), sum(total["seconds"] for total in totals)),
+        "idle_pct": percentage(sum(stalls), sum(total["seconds"] for total in totals)),
         "idle_max_ms": 1e3 * max(stalls, default=0),
     }
     sender = test if sends else test.get("server_output_json", {})

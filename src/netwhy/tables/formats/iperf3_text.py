@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
-from netwhy.tables.connections import known, log_table, percent
+from netwhy.tables.connections import known, log_table, percentage
 from netwhy.tables.content import Content
 from netwhy.tables.formats.iperf3 import SECOND, Json, rows_of
 from netwhy.tables.options import ReadOptions
@@ -143,6 +143,6 @@ def _summed(streams: list[Json]) -> Json:
     if "jitter_ms" in total:
         total |= {
             "jitter_ms": total["jitter_ms"] / len(streams),
-            "lost_percent": percent(total["lost"], total["datagrams"]),
+            "lost_percent": percentage(total["lost"], total["datagrams"]),
         }
     return total

@@ -26,7 +26,7 @@ class _Reader(CounterFile):
             minutes = attributes.get("interval", "")
             if not (minutes.isdecimal() and len(minutes) < 7):
                 raise self.error(f"has an interval of {minutes!r}")
-            self._period = self.period(self.moment(attributes.get("startTime", "")), timedelta(minutes=int(minutes)))
+            self._period = self.period(self.time_in(attributes.get("startTime", "")), timedelta(minutes=int(minutes)))
 
     def take(self, record: Element, line: int) -> None:
         """It holds an MO or several, such as a cell and an operator, and measurements under names of their own."""

@@ -111,7 +111,7 @@ class _Reader(CounterFile):
 
     def _ending(self, attributes: dict[str, str]) -> dict[str, object]:
         """The period of a duration as XML Schema writes it, or in seconds, with its end."""
-        end, duration = self.moment(attributes.get("endTime", "")), attributes.get("duration", "").strip()
+        end, duration = self.time_in(attributes.get("endTime", "")), attributes.get("duration", "").strip()
         try:
             parts = (float(part or 0) for part in _DURATION.fullmatch(duration).groups())  # type: ignore[union-attr]
             years, months, days, hours, minutes, *seconds = parts

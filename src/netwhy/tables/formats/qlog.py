@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import groupby, pairwise
 from typing import Any
 
-from netwhy.tables.connections import known, log_table, moment, percent, statistics
+from netwhy.tables.connections import iso_time, known, log_table, percentage, statistics
 from netwhy.tables.content import Content
 from netwhy.tables.json_logs import LogDocuments
 from netwhy.tables.options import ReadOptions
@@ -171,9 +171,9 @@ def _row(trace: Json, group: str | None, connection: _Connection) -> Json:
     if not times:
         return row | {SKIPPED: "qlog: the trace has no packets"}
     main = max(received, sent, key=lambda flow: sum(flow.ends.values()))
-    row = {"time": moment(times[0] / 1e3) if times[0] > _YEAR_2000_MS else None} | row
+    row = {"time": iso_time(times[0] / 1e3) if times[0] > _YEAR_2000_MS else None} | row
     row |= {"packets_sent": len(sent.times), "packets_received": len(received.times), "packets_lost": connection.lost}
-    row |= {"loss_pct": percent(connection.lost, len(sent.times)), "blocked_frames": sent.blocked + received.blocked}
+    row |= {"loss_pct": percentage(connection.lost, len(sent.times)), "blocked_frames": sent.blocked + received.blocked}
     if main.ends:
         spells = _spells(main, received if main is sent else sent)
         span, size = sum(end - start for start, end in spells), sum(main.ends.values())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
-from netwhy.tables.connections import known, log_table, moment, percent
+from netwhy.tables.connections import iso_time, known, log_table, percentage
 from netwhy.tables.content import Content
 from netwhy.tables.json_logs import LogDocuments
 from netwhy.tables.options import ReadOptions
@@ -34,7 +34,7 @@ def _rows(result: Json) -> Iterator[Json]:
     for part in parts:
         own = {key: value for key, value in result.items() if not (part and key == "result")} | part
         row = {
-            "time": moment(own.get("time") or own["timestamp"]),
+            "time": iso_time(own.get("time") or own["timestamp"]),
             "probe": f"P{own['prb_id']}",
             "measurement": f"M{own['msm_id']}",
             "test_type": kind,
@@ -53,7 +53,7 @@ def _ping(result: Json) -> Json:
         "rtt_ms": result["avg"] if received else None,  # -1 where nothing came back
         "min_rtt_ms": result["min"] if received else None,
         "jitter_ms": result["max"] - result["min"] if received > 1 else None,
-        "loss_pct": percent(sent - received, sent),
+        "loss_pct": percentage(sent - received, sent),
     }
 
 
@@ -66,7 +66,7 @@ def _traceroute(result: Json) -> Json:
     return {
         "rtt_ms": fmean(times) if times else None,
         "min_rtt_ms": min(times, default=None),
-        "loss_pct": percent(len(replies) - len(times), len(replies)),
+        "loss_pct": percentage(len(replies) - len(times), len(replies)),
         # Hop 255 is a last try, after five silent ones.
         "hops": max((hop for hop in answered if hop != 255), default=None),
     }
@@ -83,7 +83,7 @@ def _dns(result: Json) -> Json:
 def _ntp(result: Json) -> Json:
     replies = result.get("result", [])
     times = [1e3 * reply["rtt"] for reply in replies if "rtt" in reply]  # in seconds, unlike the others
-    return {"rtt_ms": fmean(times) if times else None, "loss_pct": percent(len(replies) - len(times), len(replies))}
+    return {"rtt_ms": fmean(times) if times else None, "loss_pct": percentage(len(replies) - len(times), len(replies))}
 
 
 def _timed(result: Json) -> Json:

@@ -6,13 +6,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
-from zoneinfo import ZoneInfo
 
 import polars as pl
 import sqlalchemy
@@ -25,7 +24,7 @@ from netwhy.tables.content import Content
 from netwhy.tables.frames import from_polars
 from netwhy.tables.names import tidy_names
 from netwhy.tables.options import ReadOptions
-from netwhy.tables.ranges import time_range
+from netwhy.tables.ranges import time_range, zone_named
 from netwhy.tables.raw import RawTable, to_series
 from netwhy.tables.stacking import concat
 from netwhy.tables.table import Decision
@@ -70,7 +69,7 @@ class _Sqlite:
     def connected(self, options: ReadOptions) -> Iterator[sqlalchemy.Connection]:
         import sqlite3
 
-        seconds, zone = options.seconds_allowed, ZoneInfo(options.time_zone) if options.time_zone else UTC
+        seconds, zone = options.seconds_allowed, zone_named(options.time_zone)
         connection = sqlite3.connect(f"{self.file.as_uri()}?mode=ro", uri=True, timeout=seconds / 2)
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO would write other files
         connection.create_collation(_AS_TIME, partial(_compare_as_times, zone))
