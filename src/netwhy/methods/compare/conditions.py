@@ -110,4 +110,4 @@ def _commonest(first: pl.DataFrame, second: pl.DataFrame, name: str) -> list[str
     modes = [str(side.mode().min()) if len(side) else None for side in sides]
     if modes[0] is None or modes[0] != modes[1]:
         return modes
-    return [f"{percent((side == modes[0]).sum() / len(side))} {modes[0]}" for side in sides]
+    return [f"{percent(int((side == modes[0]).sum()) / len(side))} {modes[0]}" for side in sides]

@@ -267,9 +267,12 @@ def _is_clock_change(utc: pl.Series, offsets: pl.Series) -> bool:
     return bool(course["utc"].is_unique().all() and (steps <= 60).all() and (steps > 0).sum() <= 1 + days // 120)
 
 
-def with_whole_times(columns: dict[str, pl.Series], notes: Notes) -> dict[str, pl.Series]:
-    """Each time of day joined with its date column, which is dropped; or, without one, counted on past midnight."""
-    moments = [column for column in columns.values() if column.dtype == pl.Datetime and column.count()]
+def with_whole_times(columns: dict[str, pl.Series], times: list[str], notes: Notes) -> dict[str, pl.Series]:
+    """Each time of day joined with its date column, which is dropped; or, without one, counted on past midnight.
+
+    `times` names the columns of times and dates, the rows' likeliest own first.
+    """
+    moments = [columns[name] for name in times if columns[name].dtype == pl.Datetime and columns[name].count()]
     clocks = [column for column in moments if is_clock(column)]
     dates = [
         column for column in moments if not is_clock(column) and _is_midnight(column.head(100)) and _is_midnight(column)

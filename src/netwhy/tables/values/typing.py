@@ -13,6 +13,7 @@ from netwhy.tables.values import numbers, times
 from netwhy.tables.values.cumulative import with_increases
 from netwhy.tables.values.notes import Notes
 from netwhy.tables.values.numbers import as_integers, without_sentinels
+from netwhy.tables.values.series import times_by_likeliness
 from netwhy.tables.values.times import with_whole_times
 
 THREADS_FROM_ROWS = 100_000
@@ -40,7 +41,7 @@ def type_columns(columns: dict[str, pl.Series], notes: Notes, labels: list[pl.Se
     flat = [column for group in typed.values() for column in group]
     names = tidy_names(column.name for column in flat) if len(flat) != len(typed) or columns else list(typed)
     named = {name: column.alias(name) for name, column in zip(names, flat, strict=True)}
-    finished = with_increases(with_whole_times(named, notes), notes)
+    finished = with_increases(with_whole_times(named, times_by_likeliness(pl.DataFrame(named)), notes), notes)
     return pl.DataFrame(
         [as_integers(one) if notes.types.get(name) == "cumulative" else one for name, one in finished.items()]
     )
