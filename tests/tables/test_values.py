@@ -316,8 +316,8 @@ def test_a_duration_in_several_parts_is_no_gap(read, cells):
 
 def test_a_few_polls_of_an_snmp_counter_are_cumulative_in_the_rows_own_time(read):
     rows = [f"2019-0{port}-01,p{port},2026-03-02 10:0{n},{1000 * port + n * n}\n" for n in range(6) for port in (1, 2)]
-    frame = read("installed,port,time,ifHCInOctets\n" + "".join(rows)).frame
-    assert frame["ifHCInOctets"][::2].to_list() == [None, 1, 3, 5, 7, 9]
+    frame = read("installed,port,time,If HC In Octets\n" + "".join(rows)).frame
+    assert frame["If HC In Octets"][::2].to_list() == [None, 1, 3, 5, 7, 9]
 
 
 def test_a_time_of_day_goes_with_the_rows_own_date(read):

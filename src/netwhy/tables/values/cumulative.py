@@ -5,20 +5,20 @@ from itertools import pairwise
 
 import polars as pl
 
-from netwhy.tables.names import words
+from netwhy.tables.names import name_key, words
 from netwhy.tables.values.notes import Notes
 from netwhy.tables.values.numbers import names_an_id
 from netwhy.tables.values.series import labels_among, rows_like, times_by_likeliness
 
 MIN_STEPS = 16  # for each element: traffic itself may rise for a dozen periods in a morning
-MIN_STEPS_IN_SNMP = 3  # whose counters are cumulative unless a collector has made rates of them
+MIN_STEPS_IN_SNMP = re.compile(r"if(hc)?(in|out)(octets|\w*pkts|errors|discards)$")
 MAX_RESETS = 0.05  # as a share of the steps at which the counter moves
 
 _COUNTS = re.compile(
     r"byte|octet|packet|pkt|frame|count|error|err$|retr|drop|discard|fail|succ|att$|attempt|lost|total|cum|vol|busy|traffic"
 )
 _NOT_COUNTED = re.compile(r"dist|seq|index|elapsed|uptime|km|sample|row|size|payload")
-_SNMP = re.compile(r"(?i)\bif_?(hc_?)?(in|out)_?(octets|\w*pkts|errors|discards)$")
+_SNMP = re.compile(r"if(hc)?(in|out)(octets|\w*pkts|errors|discards)$")
 _TIME = "netwhy:time"
 
 
@@ -56,7 +56,7 @@ def _names_a_count(name: str) -> bool:
 
 
 def _fewest_steps(name: str) -> int:
-    return MIN_STEPS_IN_SNMP if _SNMP.search(name) else MIN_STEPS
+    return MIN_STEPS_IN_SNMP if _SNMP.search(name_key(name)) else MIN_STEPS
 
 
 def _rising_in_some_elements(frame: pl.DataFrame, labels: list[str], names: list[str]) -> list[str]:
