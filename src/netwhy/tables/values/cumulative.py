@@ -11,7 +11,7 @@ from netwhy.tables.values.numbers import names_an_id
 from netwhy.tables.values.series import labels_among, rows_like, times_by_likeliness
 
 MIN_STEPS = 16  # for each element: traffic itself may rise for a dozen periods in a morning
-MIN_STEPS_IN_SNMP = re.compile(r"if(hc)?(in|out)(octets|\w*pkts|errors|discards)$")
+MIN_STEPS_IN_SNMP = 3  # whose counters are cumulative unless a collector has made rates of them
 MAX_RESETS = 0.05  # as a share of the steps at which the counter moves
 
 _COUNTS = re.compile(
