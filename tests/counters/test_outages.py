@@ -143,8 +143,42 @@ def test_no_attempts_anywhere_in_a_check():
 def test_elements_that_flap_together_are_one_cause(scope):
     hit = where(**scope) & pl.col("time").is_in([at(hour) for hour in (30, 31, 85, 130, 131, 132, 200, 255, 256, 301)])
     [cause] = diagnose(scaled(TABLE, hit, throughput_mbps=0.1), "throughput_mbps").causes
-    assert cause.rule == "site = S04 and " * bool(scope) + "time from 2026-06-02 06:00 to 2026-06-13 14:00"
+    assert cause.rule == "site = S04 and " * bool(scope) + "time since 2026-06-02 06:00"
     assert (cause.kind, cause.rows) == ("recurring", TABLE.select(hit.sum()).item())
+
+
+def test_a_network_that_flaps_in_a_quarter_of_its_hours_is_one_cause():
+    hours = np.flatnonzero(np.random.default_rng(0).random(336) < 0.25).tolist()
+    [cause] = diagnose(scaled(TABLE, pl.col("time").is_in(list(map(at, hours))), traffic_gb=0.1), "traffic_gb").causes
+    assert (cause.kind, cause.still_happening, cause.elements) == ("recurring", True, TABLE["cell"].n_unique())
+
+
+def test_one_of_ten_unequal_links_at_a_fifth_of_the_others():
+    sizes = dict(zip(["C00", "C01", "C02", "C04", "C05", "C06"], [0.6, 0.7, 0.8, 1.3, 1.5, 1.7], strict=True))
+    table = healthy(10).with_columns(pl.col("throughput_mbps") * pl.col("cell").replace_strict(sizes, default=1))
+    assert rules(diagnose(table, "throughput_mbps")) == []
+    assert rules(diagnose(scaled(table, where(cell="C03"), throughput_mbps=0.2), "throughput_mbps")) == ["cell = C03"]
+
+
+def test_one_lost_call_in_a_quiet_cell_is_nothing_even_where_attempts_are_not_given():
+    rng = np.random.default_rng(1)
+    table = healthy(120).with_columns(pl.col("traffic_gb") / 10)
+    calls = rng.poisson(100 * table["traffic_gb"]) + 1
+    table = table.select("time", "cell", "traffic_gb", drop_rate_pct=100 * rng.binomial(calls, 0.01) / calls)
+    assert rules(diagnose(table, "drop_rate_pct")) == []
+    busiest = table.top_k(1, by="traffic_gb")["cell"][0]
+    dead = pl.when(where(324, cell=busiest))
+    table = table.with_columns(dead.then(100).otherwise("drop_rate_pct").alias("drop_rate_pct"))
+    table = scaled(table, where(324, cell=busiest), traffic_gb=0)
+    assert rules(diagnose(table, "drop_rate_pct")) == [f"cell = {busiest} and time since 2026-06-14 12:00"]
+    model = diagnose(table.filter(where(0, 312)), "drop_rate_pct").model
+    assert rules(check(model, table.filter(where(330, 331)))) == [f"cell = {busiest}"]
+
+
+def test_an_office_may_empty_on_the_one_weekend_of_a_short_table():
+    week = healthy(hours=168)
+    assert rules(diagnose(scaled(week, where(120, cell=BIG), traffic_gb=0.4), "traffic_gb")) == []
+    assert len(diagnose(scaled(week, where(134, cell=BIG), traffic_gb=0.4), "traffic_gb").causes) == 1
 
 
 def test_the_busy_hours_are_no_crowd_in_a_check():

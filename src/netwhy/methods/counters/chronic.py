@@ -9,7 +9,7 @@ import polars as pl
 from netwhy.causes.study import OBSERVED
 from netwhy.causes.terms import OneOf, rule_selects
 from netwhy.columns import Column, Kpi
-from netwhy.methods.counters.clock import Grid
+from netwhy.methods.counters.clock import Clock, Grid
 from netwhy.methods.counters.count_model import ASLEEP, SEVERE
 from netwhy.methods.counters.episodes import sigmas_needed
 from netwhy.methods.counters.faults import Fault, Namer, terms_naming
@@ -25,7 +25,9 @@ ALIKE = 8  # elements for each value, if an attribute is to say which are alike
 EQUIPMENT = ("software", "site", "gateway", "cell", "device")  # quantities that may be to blame, and so excuse nothing
 MOST_NAMED = 20
 MOST_UNUSED = 0.05  # of the elements; more are spares, or not on air yet
-PLAIN_SIGMAS = 2.5
+PLAIN_SIGMAS, PLAIN_SHIFT = 2.0, math.log(6)  # the worst fortieth, at six times the failures or a sixth of the rate
+SIGMAS_OF_A_FEW = 5.0
+MOST_APART = 3
 DEAD = 3 * ASLEEP
 FEWEST_IN_A_GROUP, LEAST_GROUP = 5, 0.05  # smaller ones are found through their elements
 PLENTY = 30.0  # a count of which none is as many nats of surprise
@@ -52,7 +54,9 @@ def chronic_faults(
     doubt = 1 + 8 / panel.size  # few elements tell little of how far healthy ones differ
     weak = (sigmas >= (sigmas_needed(panel.size) - 0.4) * doubt) & (shortfall >= 2.5 * count_model.least_shift)
     # Where elements differ widely, the worst are no surprise. They are still the first that an engineer would mend.
-    weak |= (sigmas >= PLAIN_SIGMAS) & (shortfall >= ASLEEP) & _matters(levels, shortfall, count_model)
+    plain = ((sigmas >= PLAIN_SIGMAS) & (shortfall >= PLAIN_SHIFT)) | _stands_apart(shortfall, count_model)
+    measured = summaries[COUNT].to_numpy() * np.exp(count_model.sign * shortfall).clip(1) >= PLENTY
+    weak |= plain & measured & _matters(levels, shortfall, count_model, panel.clock)
     for seed in np.flatnonzero(weak)[np.argsort(-sigmas[weak], kind="stable")]:
         if held[seed]:
             continue
@@ -72,10 +76,21 @@ def _worst_of_a_few(panel: Panel, summaries: pl.DataFrame, count_model: CountMod
     """Too few for a regression: one is weak if it is severely below the median, and the others lie close to that."""
     levels = summaries[LEVEL].to_numpy()
     shortfall = median(levels) - levels
-    least = max(SEVERE * count_model.least_shift, 2 * PLAIN_SIGMAS * spread(shortfall))
+    least = max(SEVERE * count_model.least_shift, SIGMAS_OF_A_FEW * spread(shortfall))
     measured = summaries[COUNT].to_numpy() * np.exp(count_model.sign * shortfall).clip(1) >= PLENTY
-    weak = (shortfall >= least) & measured & _matters(levels, shortfall, count_model) & (not panel.layout.demand)
+    weak = (
+        ((shortfall >= least) | _stands_apart(shortfall, count_model))
+        & measured
+        & _matters(levels, shortfall, count_model, panel.clock)
+        & (not panel.layout.demand)
+    )
     return [_alone(panel, one, shortfall[one]) for one in np.flatnonzero(weak).tolist()], shortfall * weak
+
+
+def _stands_apart(shortfall: Grid, count_model: CountModel) -> Grid:
+    """Twice as far below their like as is severe, and twice as bad as all but the worst few."""
+    next_worst = np.sort(shortfall)[::-1][: int(np.clip(len(shortfall) // 10, 1, MOST_APART)) + 1][-1]
+    return np.asarray(shortfall >= max(min(2 * SEVERE * count_model.least_shift, ASLEEP), next_worst + math.log(2)))
 
 
 def _alone(panel: Panel, element: int, shift: float) -> Fault:
@@ -88,8 +103,9 @@ def _alone(panel: Panel, element: int, shift: float) -> Fault:
     )
 
 
-def _matters(levels: Grid, shortfall: Grid, count_model: CountModel) -> Grid:
-    return matters(np.exp(-levels) * (1 - np.exp(-shortfall)), count_model) | (count_model.sign > 0)
+def _matters(levels: Grid, shortfall: Grid, count_model: CountModel, clock: Clock) -> Grid:
+    excess = np.exp(-levels) * (1 - np.exp(-shortfall))
+    return matters(excess, count_model, hours=24 * clock.days) | (count_model.sign > 0)
 
 
 def _weak_groups(
@@ -114,7 +130,7 @@ def _weak_groups(
             shift = median(rest) - level
             # Hardly any of the rest are as bad as its better members.
             apart = quantiles(rest, [0.1])[0] > quantiles(levels[members], [0.9])[0]
-            if shift >= least and apart and _matters(np.array(level), np.array(shift), count_model):
+            if shift >= least and apart and _matters(np.array(level), np.array(shift), count_model, panel.clock):
                 faults.append(Fault((term,), panel.select([term]), "chronic", shift, size * namer.sure))
                 rise[members] = np.maximum(median(rest) - levels[members], 1e-3) if shift >= DEAD else shift
     return faults, rise

@@ -4,11 +4,12 @@ An element's baseline allows for its usual conditions, so only the unusual part 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import OBSERVED, WEIGHT
+from netwhy.causes.study import OBSERVED, TRIALS, WEIGHT
 from netwhy.columns import Column, Kpi
 from netwhy.methods.counters.clock import Clock, Grid, medians
 from netwhy.methods.counters.model import SeriesLayout
@@ -58,6 +59,24 @@ def quiet_hours(block: Block, clock: Clock, network: Grid) -> Grid:
         return np.asarray(network >= -0.03)
     usual = usual_of(block.values[WEIGHT], clock)
     return np.asarray(usual <= 1.1 * usual.mean(axis=1, keepdims=True))
+
+
+def usual_weight(block: Block, clock: Clock, past: Grid | None = None) -> Grid:
+    """What each row would weigh without a fault, which drives traffic away. `past` has each element's mean."""
+    usual = usual_of(block.values.get(WEIGHT, np.zeros(block.state.shape, np.float32)), clock)
+    means = usual.mean(axis=1, keepdims=True)
+    past = np.nan_to_num(means if past is None else past[:, None])
+    if past.any():  # an element that never carried anything counts as a middling one
+        past = np.where(past > 0, past, np.median(past[past > 0]))
+    return np.where(means < past / 2, past, usual)
+
+
+def with_trials(block: Block, clock: Clock, past: Grid | None = None) -> Block:
+    """For a rate of failures without its attempts: they go by the usual traffic.
+
+    Otherwise one lost call in a quiet cell would count as much as hundreds in a busy one.
+    """
+    return replace(block, values={TRIALS: np.maximum(usual_weight(block, clock, past), 1e-12), **block.values})
 
 
 def fit_condition_effects(surprising: Mapping[str, Grid], working: Grid, usable: Grid) -> Additive | None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from netwhy.causes.study import OBSERVED, TRIALS
+from netwhy.causes.study import OBSERVED, TRIALS, WEIGHT
 from netwhy.columns import Kpi
 from netwhy.columns.kpi import Scale
 from netwhy.methods.counters.clock import Clock, Grid, arcsinh, medians, running_sums
@@ -28,6 +28,7 @@ LEAST_FALL, LEAST_FALL_IN_USE, LEAST_RISE = 0.13, 0.24, 0.28
 SEVERE = 5  # times the least shift: half the rate, under a third of the use, or four times the failures
 ASLEEP = 2.2  # a shift that leaves a ninth
 LEAST_SCATTER = {1: 0.03, -1: 0.1}  # proportional noise, by the count's sign
+OFTEN_FLAWLESS = 0.02  # of the periods
 ELEMENTS_PER_CLASS, MOST_CLASSES = 60, 5
 PRIOR_ROWS = 8  # an element's spread is drawn towards the network's, as if by so many rows
 MOST_AUTOCORRELATION = 0.85
@@ -126,6 +127,14 @@ def fit_count_model(sample: Block, kpi: Kpi, demand: bool) -> CountModel:
     return _with_noise(Counts.of(sample, count_model))
 
 
+def lacks_trials(sample: Block, count_model: CountModel) -> bool:
+    """Whether the KPI is a rate of failures that are rare enough to be counted, and traffic may stand for attempts."""
+    if count_model.sign > 0 or count_model.by_trials or WEIGHT not in sample.values:
+        return False
+    counts = Counts.of(sample, count_model)
+    return bool((counts.counts[counts.known] == 0).mean() > OFTEN_FLAWLESS)
+
+
 def _rates(observed: Grid, count_model: CountModel) -> Grid:
     if count_model.slope:
         return np.asarray(np.exp((count_model.slope * (observed - count_model.centre)).clip(-20, 20)))
@@ -142,7 +151,7 @@ def _with_noise(raw: Counts) -> CountModel:
     least = LEAST_SCATTER[raw.count_model.sign] ** 2
     sizes, variances = _variance_by_size(raw)
     unit, scatter = 1e-4 * float(quantiles(positive, [0.05])[0]), least
-    if raw.count_model.sign < 0 and (known == 0).mean() > 0.02:
+    if raw.count_model.sign < 0 and (known == 0).mean() > OFTEN_FLAWLESS:
         # Where flawless periods are common, the smallest blemish is one failure.
         unit = float(quantiles(positive, [0.05 if raw.count_model.by_trials else 0.3])[0])
         scatter = float(variances[-1] - unit / sizes[-1]) if len(sizes) else least

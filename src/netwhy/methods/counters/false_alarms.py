@@ -31,6 +31,7 @@ FEWEST_NEIGHBOURS = 7  # more than a site has
 PLACES = ("place", "kind_of_test", "latitude")  # quantities of the glossary: a region, a kind of area, a position
 WORKING_HOURS = range(10, 21)  # no holiday begins in them
 GREATEST_GROWTH = math.log(3)  # in a whole network's quality; one that rises more was out of order
+MOST_GROWN = 5  # that a note names
 NOTABLE = 0.15  # in quality
 
 
@@ -93,7 +94,7 @@ def _beyond_the_others(falls: pl.DataFrame, sample: Screened, network: Network) 
     return falls.filter(pl.col(SIGMAS) >= pl.col("width") * needed).drop("width")
 
 
-def is_local_holiday(fault: Fault, network: Network, columns: Sequence[Column]) -> bool:
+def is_local_holiday(fault: Fault, network: Network, columns: Sequence[Column], is_stored: bool) -> bool:
     """Whether many neighbours, or many elements on a special day, merely had less use for a short while."""
     clock = network.clock
     if not network.layout.demand or fault.silent or fault.kind not in ("lasting change", "passing change"):
@@ -116,10 +117,10 @@ def is_local_holiday(fault: Fault, network: Network, columns: Sequence[Column]) 
     quantities = {column.quantity for column in columns if column.name in named}
     if quantities - {None}:
         return quantities.issubset({*PLACES, None})
-    if fault.elements < FEWEST_NEIGHBOURS:
-        return False
-    whole_days = clock.day > 1 and clock.at(start).time() == clock.at(end).time() == time()
     weekend = clock.days < 13 and clock.at(start).weekday() >= 5 and clock.at(end - 1).weekday() >= 5
+    if fault.elements < FEWEST_NEIGHBOURS:  # an office empties for all of a weekend, which a short table cannot teach
+        return weekend and not is_stored and start > 0 and clock.at(max(0, start - clock.day // 4)).weekday() == 4
+    whole_days = clock.day > 1 and clock.at(start).time() == clock.at(end).time() == time()
     unusual = unusual_movement(network.movement[0], clock)
     return whole_days or weekend or bool(np.abs(unusual[start:end]).mean() > 0.03 + 3 * spread(unusual))
 
@@ -151,9 +152,10 @@ def is_growth(fault: Fault, levels: Grid, network: Network) -> bool:
 def growth_notes(grown: Sequence[Fault]) -> list[str]:
     if not grown:
         return []
-    largest = max(grown, key=lambda fault: fault.periods * fault.shift)
-    others = f", and {count(len(grown) - 1, 'other')}" if len(grown) > 1 else ""
-    return [f"Taken as growth, since a lasting rise followed: {largest.rule}{others}."]
+    largest = sorted(grown, key=lambda fault: -fault.periods * fault.shift)[:MOST_GROWN]
+    listed = [f"{fault.rule} ({percent(math.exp(-fault.shift))} of its later level)" for fault in largest]
+    listed += [f"and {count(len(grown) - len(largest), 'other')}"] * (len(grown) > len(largest))
+    return [f"Taken as growth, though a fault that was mended looks the same: {'; '.join(listed)}."]
 
 
 def network_notes(unusual: Grid, collected: Grid, clock: Clock) -> list[str]:

@@ -11,7 +11,8 @@ from netwhy.causes.study import WEIGHT, Study
 from netwhy.methods.counters.baseline import or_all_known, packed_rhythms, usual_movement
 from netwhy.methods.counters.chronic import COUNT, LEVEL, MOST_UNUSED, chronic_faults
 from netwhy.methods.counters.clock import Clock, Grid
-from netwhy.methods.counters.conditions import typical_of
+from netwhy.methods.counters.conditions import typical_of, with_trials
+from netwhy.methods.counters.count_model import fit_count_model, lacks_trials
 from netwhy.methods.counters.detection import Network, Screened, learn_network, sample_of, suspect_spans
 from netwhy.methods.counters.false_alarms import growth_notes, is_growth
 from netwhy.methods.counters.faults import Fault, Namer
@@ -36,6 +37,9 @@ def fit(study: Study, layout: SeriesLayout) -> tuple[CountersModel, Evaluation]:
     few = len(unmeasured) <= max(1, MOST_UNUSED * study.sample.n_unique(layout.element))
     panel = Panel(study, layout, also=unmeasured if few else None)
     sample, namer = sample_of(panel), Namer(panel, study.columns)
+    if lacks_trials(sample, fit_count_model(sample, study.kpi, layout.demand)):
+        panel.blocks = panel.blocks.map(partial(with_trials, clock=panel.clock))
+        sample = sample_of(panel)
     network = learn_network(panel, sample, study.kpi)
     screened = panel.blocks.map(partial(network.fit_and_screen, changed=panel.changed))
     suspect = suspect_spans(pl.concat(screened.gather(lambda own: own.episodes)), panel.clock)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from netwhy.causes.terms import During, OneOf, Term
-from netwhy.methods.counters.clock import Grid, covered, running_sums
+from netwhy.causes.terms import Daily, During, OneOf, Term, Weekly
+from netwhy.methods.counters.clock import Grid, running_sums, runs
 from netwhy.methods.counters.count_model import ASLEEP
 from netwhy.methods.counters.detection import Screened, SpanResults, pooled_window
 from netwhy.methods.counters.episodes import NATS, SHIFT, SIGNIFICANT
@@ -25,6 +25,8 @@ AT_ONCE = 2  # periods
 GROUP_NATS = 10.0  # that the elements of a group without episodes must give, beyond the cost of its rule
 MOST_OF_THEM = 0.9  # of the elements that fell together, which their one rule must hold
 FEWEST_RECURRING, FEWEST_FLAPS = 3, 5  # faults of the same elements; episodes of one element
+MOST_FLAPPING = 1000  # elements tried as the first of such a fault
+DEEPER = 1.6  # times the shift of a fault: an episode within it that is as deep is a fault of its own
 BY_CHANCE = 0.003
 SIGMAS_FOR_A_CHANGE = 6.0
 
@@ -45,9 +47,11 @@ class Grouping:
     def take(self, fault: Fault) -> None:
         """Add a fault, and strike out the episodes that it accounts for: not a far deeper one that lies within it."""
         shared, whole = self.overlaps(fault.spans)
-        alike = (shared >= 0.5 * whole) | (self.shifts < 1.6 * fault.shift + 0.1) | (fault.shift >= ASLEEP)
+        alike = (shared >= 0.5 * whole) | (self.shifts < DEEPER * fault.shift + 0.1) | (fault.shift >= ASLEEP)
         alike |= fault.id is not None and fault.kind in ("recurring", "chronic")
-        self.free &= ~((shared >= 0.5 * (self.ends - self.starts)) & alike)
+        # A deeper fault accounts for most of an episode's loss in less than half of its time.
+        deeper = (self.loss(np.array(fault.shift)) / self.loss(self.shifts)).clip(1, 2)
+        self.free &= ~((shared * deeper >= 0.5 * (self.ends - self.starts)) & alike)
         self.faults.append(fault)
 
     def overlaps(self, spans: pl.DataFrame) -> tuple[Grid, Grid]:
@@ -59,51 +63,72 @@ class Grouping:
 
     def gather_flapping(self) -> None:
         """Elements that fail again and again at the same moments are one fault, and not one for each time."""
+        self._merge_repeats()
         size, lengths = self.panel.size, self.ends - self.starts
-        often = np.bincount(self.elements[self.free], minlength=size)
-        for seed in np.argsort(-often, kind="stable")[: np.count_nonzero(often >= FEWEST_FLAPS)]:
-            own = self.free & (self.elements == seed)
-            down = running_sums(
-                covered((1, self.clock.length), 0 * self.starts[own], self.starts[own], self.ends[own])
-            )[0]
+        often, done = np.bincount(self.elements[self.free], minlength=size), np.zeros(size, bool)
+        for seed in np.argsort(-often, kind="stable")[: min(np.count_nonzero(often >= FEWEST_FLAPS), MOST_FLAPPING)]:
+            if done[seed]:
+                continue
+            down = running_sums(self._coverage(self.free & (self.elements == seed))[None] > 0)[0]
             shared, whole = (
                 np.bincount(self.elements, grid * self.free, size)
                 for grid in (down[self.ends] - down[self.starts], lengths)
             )
             hit = (often >= FEWEST_RECURRING) & (shared > 0.7 * whole) & (shared > 0.3 * down[-1])
-            if not own.any() or hit.sum() < 2:
+            if hit.sum() < 2:
                 continue
             name = self.namer.best(self.panel.latest, np.where(hit, self.namer.sure, -2), hit, together=hit)
-            scope = (
-                name.terms
-                if name and name.members[hit].all()
-                else terms_naming(self.panel, np.flatnonzero(hit).tolist())
-            )
-            if scope is not None:
-                theirs = self.free & hit[self.elements]
-                terms = timed(scope, self.starts[theirs].min(), self.ends[theirs].max(), self.clock)
-                spans, shift = joined(stacked([self.episodes.filter(theirs)])), median(self.shifts[theirs])
-                self.faults.append(Fault(terms, spans, "recurring", shift, self.nats[theirs].sum(), self.silent))
-                self.free &= ~theirs
+            if name and name.members[hit].all():
+                self._take_flapping(name.terms, name.members, hit)
+            elif (scope := terms_naming(self.panel, np.flatnonzero(hit).tolist())) is not None:
+                self._take_flapping(scope, hit, hit)
+            done |= hit
+
+    def _take_flapping(self, scope: tuple[Term, ...], members: Grid, hit: Grid) -> None:
+        """All `members` are down whenever many of those that are plainly `hit` are, though a small one may hide it."""
+        theirs = self.free & hit[self.elements]
+        _, starts, ends = runs(self._coverage(theirs)[None] > max(1, 0.3 * hit.sum()))
+        together = spans_of(np.flatnonzero(members).repeat(len(starts)), *np.tile([starts, ends], members.sum()))
+        spans = joined(stacked([together, self.episodes.filter(theirs)]))
+        self.take(self._recurring(scope, spans, median(self.shifts[theirs]), self.nats[theirs].sum()))
+        self.free &= ~theirs
+
+    def _coverage(self, chosen: Grid) -> Grid:
+        """How many of these episodes hold each period."""
+        starts, ends = (np.bincount(side[chosen], minlength=self.clock.length + 1) for side in (self.starts, self.ends))
+        return np.cumsum(starts - ends)[:-1]
+
+    def _recurring(self, scope: Sequence[Term], spans: pl.DataFrame, shift: float, nats: float) -> Fault:
+        """It has not ended while its last pause is no longer than an earlier one."""
+        _, starts, ends = joined(spans.with_columns(pl.lit(0).alias(ELEMENT))).to_numpy().T
+        start, end = int(starts[0]), int(ends[-1])
+        end = self.clock.length if self.clock.length - end <= (starts[1:] - ends[:-1]).max(initial=0) else end
+        return Fault(timed(scope, start, end, self.clock), spans, "recurring", shift, nats, self.silent)
 
     def _merge_repeats(self) -> None:
         """The same elements' faults are one, if there are several."""
         by_scope: dict[object, list[Fault]] = {}
         for fault in self.faults:
-            scope = tuple(term for term in fault.terms if not isinstance(term, During))
-            by_scope.setdefault(scope if fault.id is None else fault.id, []).append(fault)
+            by_scope.setdefault(_scope(fault) if fault.id is None else fault.id, []).append(fault)
         self.faults = []
         for own in by_scope.values():
             if len(own) >= FEWEST_RECURRING or (len(own) > 1 and any(one.kind == "recurring" for one in own)):
-                spans, scope = (
-                    joined(stacked([one.spans for one in own])),
-                    tuple(t for t in own[0].terms if not isinstance(t, During)),
-                )
-                start, end = spans.select(pl.min(START), pl.max(END)).row(0)
-                terms = timed(scope, start, end, self.clock)
-                shift = max(own, key=lambda one: one.periods).shift
-                own = [Fault(terms, spans, "recurring", shift, sum(one.nats for one in own), self.silent)]
-            self.faults += own
+                spans, shift = joined(stacked([one.spans for one in own])), max(own, key=lambda one: one.periods).shift
+                own = [self._recurring(_scope(own[0]), spans, shift, sum(one.nats for one in own))]
+            self.faults += map(self._with_further_flaps, own)
+
+    def _with_further_flaps(self, fault: Fault) -> Fault:
+        """A brief episode of an element that flaps is one more flap, or else was proved only by the flaps around it."""
+        if fault.kind != "recurring" or fault.id or not len(fault.spans) >= FEWEST_FLAPS * fault.elements > 0:
+            return fault
+        elements, starts, ends = fault.spans.to_numpy().T
+        brief = self.ends - self.starts <= median(ends - starts) + 2 * AT_ONCE
+        brief &= self.free & np.isin(self.elements, elements) & (self.shifts < DEEPER * fault.shift)
+        self.free &= ~brief
+        flaps = self.episodes.filter(brief & (self.shifts > fault.shift / DEEPER))
+        if flaps.is_empty() or any(isinstance(term, Daily | Weekly) for term in fault.terms):
+            return fault
+        return self._recurring(_scope(fault), joined(stacked([fault.spans, flaps])), fault.shift, fault.nats)
 
     def gather_groups(self) -> None:
         """Try the time of each episode as that of a group, beginning with the times that many episodes share."""
@@ -124,23 +149,25 @@ class Grouping:
 
     def gather_singles(self) -> None:
         """What remains is each element's own. Episodes that touch, or follow closely, are one fault."""
+        self._merge_repeats()
         left = self.episodes.filter(self.free, SIGNIFICANT).sort(ELEMENT, START)
         for (element,), own in left.group_by(ELEMENT, maintain_order=True):
             for some in _in_bouts(own):
                 start, end, nats = some.select(pl.min(START), pl.max(END), pl.sum(NATS)).row(0)
                 lengths = (some[END] - some[START]).to_numpy()
                 shift = some[SHIFT][int(lengths.argmax())]
-                spans = joined(stacked([some]))
-                kind = (
-                    "recurring"
-                    if (spans[END] - spans[START]).sum() < 0.7 * (end - start)
-                    else self.kind(shift, end, some)
-                )
-                terms = (*(terms_naming(self.panel, [element]) or ()), *self.clock.during(start, end))
-                spans = spans if kind == "recurring" else spans_of(np.array([element]), start, end)
-                self.faults.append(Fault(terms, spans, kind, shift, nats, self.silent))
+                spans, scope = joined(stacked([some])), terms_naming(self.panel, [element]) or ()
+                if (spans[END] - spans[START]).sum() < 0.7 * (end - start):
+                    self.faults.append(self._recurring(scope, spans, shift, nats))
+                    continue
+                terms, spans = (*scope, *self.clock.during(start, end)), spans_of(np.array([element]), start, end)
+                self.faults.append(Fault(terms, spans, self.kind(shift, end, some), shift, nats, self.silent))
         self.free[:] = False
         self._merge_repeats()
+
+    def loss(self, shift: Grid) -> Grid:
+        """What a period with this shift loses, as a multiple of what was expected."""
+        return np.ones_like(shift)
 
     def gains(self, start: int, end: int, shift: float) -> Grid:
         """For every element, the nats by which it speaks for being hit at that time."""
@@ -226,6 +253,9 @@ class FallGrouping(Grouping):
         super().__init__(panel, namer, falls)
         self.screened, self.count_model = screened, count_model
 
+    def loss(self, shift: Grid) -> Grid:
+        return np.asarray(np.abs(np.expm1(-self.count_model.sign * shift.clip(0.01, 20))))
+
     def gains(self, start: int, end: int, shift: float) -> Grid:
         results = self.read(spans_of(np.arange(self.panel.size), start, end))
         return self.namer.gains(results.sigmas, results.if_hit(shift))
@@ -278,6 +308,10 @@ class FallGrouping(Grouping):
                 start, end = spells.filter(name.members).select(pl.min(START), pl.max(END)).row(0)
                 terms, kind = (*name.terms, *self.clock.during(start, end)), self.kind(shift, end, spells)
                 self.take(Fault(terms, self.panel.select(terms), kind, shift, gains @ name.members - name.cost))
+
+
+def _scope(fault: Fault) -> tuple[Term, ...]:
+    return tuple(term for term in fault.terms if not isinstance(term, During))
 
 
 def _changes(panel: Panel) -> Iterator[tuple[OneOf, pl.DataFrame]]:

@@ -67,7 +67,8 @@ def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judge
     found, statuses = evaluation.faults, dict[int, CauseStatus]()
     if isinstance(found, ScreenedTable):
         found, statuses = find_faults(found, known, search)
-    holidays = [fault for fault in found if not fault.id and is_local_holiday(fault, network, study.columns)]
+    is_stored = evaluation.usual_movement is not None
+    holidays = [one for one in found if not one.id and is_local_holiday(one, network, study.columns, is_stored)]
     expected = evaluation.expected.map(partial(lowered, faults=holidays))
     judgement = judgement_of(study, panel, network, expected, [one for one in found if one not in holidays], collected)
     unusual = unusual_movement(network.movement[0], panel.clock, evaluation.usual_movement)

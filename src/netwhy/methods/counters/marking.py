@@ -23,9 +23,9 @@ from netwhy.causes.study import (
     MissingPeriods,
     Study,
 )
-from netwhy.causes.terms import rule_selects
+from netwhy.causes.terms import During, rule_selects
 from netwhy.methods.counters.clock import Clock, Grid, arcsinh, running_sums
-from netwhy.methods.counters.conditions import usual_of
+from netwhy.methods.counters.conditions import usual_weight
 from netwhy.methods.counters.count_model import ASLEEP, Deviations, kpi_value, softened
 from netwhy.methods.counters.detection import Network
 from netwhy.methods.counters.faults import Fault
@@ -134,7 +134,7 @@ def _mark(own: Expected, network: Network, faults: Sequence[Fault], spans: pl.Da
     block, clock, count_model = own.block, network.clock, network.count_model
     deviations = network.deviations(block, own.quality, own.trusted, own.step_sd)
     known, expected = deviations.counts.known, kpi_value(own.quality, count_model)
-    usual_weight = _usual_weight(own, clock)
+    weight = _usual_weight(own, clock)
     lacking = ~known & (block.state != SET_ASIDE) & collected
 
     cause, baseline = np.full(known.shape, -1, np.int16), np.full(len(known), -1, np.int16)
@@ -147,7 +147,7 @@ def _mark(own: Expected, network: Network, faults: Sequence[Fault], spans: pl.Da
     silent = np.array([fault.silent for fault in faults] + [False])[cause] & lacking
     columns = (held & known, silent & (block.state == NO_ROW), silent & (block.state == VALUELESS))
     for column, (marked, weights) in enumerate(
-        [*((grid, None) for grid in columns), (silent, usual_weight), (silent, usual_weight * expected)], start=1
+        [*((grid, None) for grid in columns), (silent, weight), (silent, weight * expected)], start=1
     ):
         sums[:, column] = np.bincount(cause[marked], None if weights is None else weights[marked], len(faults))
 
@@ -160,19 +160,14 @@ def _mark(own: Expected, network: Network, faults: Sequence[Fault], spans: pl.Da
         CAUSE: cause,
         BASELINE: np.where(held, np.int16(-1), baseline[:, None]),
     }
-    grids |= {_USUAL_WEIGHT: usual_weight} if WEIGHT in block.values else {}
+    grids |= {_USUAL_WEIGHT: weight} if WEIGHT in block.values else {}
     return _Marked(grids, sums, glance_at(block, deviations, own.quality, cause, lacking))
 
 
 def _usual_weight(own: Expected, clock: Clock) -> Grid:
     if WEIGHT not in own.block.values:
         return np.ones_like(own.quality)
-    usual = usual_of(own.block.values[WEIGHT], clock)
-    means = usual.mean(axis=1, keepdims=True)
-    past = np.nan_to_num(means if own.past_weight is None else own.past_weight[:, None])
-    if past.any():  # an element that never carried anything counts as a middling one
-        past = np.where(past > 0, past, np.median(past[past > 0]))
-    return np.where(means < past / 2, past, usual)
+    return usual_weight(own.block, clock, own.past_weight)
 
 
 def _own_score(deviations: Deviations, network: Network) -> Grid:
@@ -192,7 +187,8 @@ def _lead(fault: Fault, sums: Grid, network: Network) -> Lead:
     clock, missing, ongoing = network.clock, None, None
     if not fault.spans.is_empty():
         start, end = fault.spans.select(pl.min(START), pl.max(END)).row(0)
-        ongoing = end > clock.length - (clock.day if fault.kind == "recurring" else 1)
+        is_open = not any(isinstance(term, During) and term.end for term in fault.terms)
+        ongoing = end == clock.length or (fault.kind == "recurring" and (is_open or end > clock.length - clock.day))
     if fault.silent and weight:
         lost = float(_lost(np.array(expected / weight), network))
         missing = MissingPeriods(

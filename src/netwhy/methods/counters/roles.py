@@ -38,7 +38,8 @@ def with_series_roles(
         kpi, next(column for column in columns if column.name == kpi.name), sample, periods
     )
     uses = [] if demand else _measures_of_use([c for c in usable if c.role != "kpi"], periods, sample)
-    trials = _denominator(kpi, usable, sample) if kpi.ceiling and not is_ratio else None
+    wholes = () if is_ratio else (kpi.ceiling,) if kpi.ceiling else (100, 1) * bool(kpi.lower_is_better)
+    trials = next(filter(None, (_denominator(kpi.name, whole, usable, sample) for whole in wholes)), None)
     # Failed attempts are tried again, so attempts cannot excuse a share of failures.
     may_excuse = [c.name for c in uses if c.name not in fixed and not (kpi.ceiling and c.quantity == "attempts")]
     load = next((name for name in may_excuse if name != trials), None) if told.conditions is None else None
@@ -49,7 +50,7 @@ def with_series_roles(
     conditions = [*filter(None, [load]), *outside]
     radio = [c.name for c in varying if c.aspect == "radio" and not c.guessed and c.name not in conditions]
     surroundings = [] if demand else radio
-    weight = None if kpi.ceiling and (is_ratio or trials) else next((column.name for column in uses), None)
+    weight = None if trials or (kpi.ceiling and is_ratio) else next((column.name for column in uses), None)
     layout = SeriesLayout(
         element=periods.element,
         time=periods.time,
@@ -135,10 +136,10 @@ def _measures_of_use(columns: Sequence[Column], periods: PeriodSample, sample: p
     return [column for column in sorted(wide, key=persistence, reverse=True)[:1] if persistence(column) > 0.8]
 
 
-def _denominator(kpi: Kpi, columns: Sequence[Column], sample: pl.DataFrame) -> str | None:
+def _denominator(kpi: str, whole: float, columns: Sequence[Column], sample: pl.DataFrame) -> str | None:
     """The column of which a share is a whole part: 97.5% of 40 attempts, and not of 41 users."""
-    rows = sample.filter(pl.col(kpi.name).is_between(0, kpi.ceiling, closed="none")).head(20_000)
-    share = numbers(rows[kpi.name]) / (kpi.ceiling or 1)
+    rows = sample.filter(pl.col(kpi).is_between(0, whole, closed="none")).head(20_000)
+    share = numbers(rows[kpi]) / whole
     for column in columns:
         trials = numbers(rows[column.name])
         if column.role == "kpi" or not rows[column.name].dtype.is_integer() or (trials >= 2).sum() < 0.99 * len(rows):

@@ -131,9 +131,11 @@ def _reach(tail: Tail, rows: int) -> float:
     return float(max(tail.start * (1 + tail.index * (rarity**shape - 1) / shape), ABNORMAL))
 
 
-def matters(excess: Grid, count_model: CountModel) -> Grid:
-    """Whether so many more failures for each unit of exposure take a point off a share. Of other KPIs, any do."""
-    return np.asarray(excess * count_model.unit >= LEAST_POINTS * _whole(count_model))
+def matters(excess: Grid, count_model: CountModel, hours: float = 1) -> Grid:
+    """Whether so many more failures for each unit of exposure take a point off a share or, if they last so many
+    `hours`, add up to hours of the whole service. Of other KPIs, any matter.
+    """
+    return np.asarray(excess * count_model.unit >= min(LEAST_POINTS, HOURS_LOST / hours) * _whole(count_model))
 
 
 def _whole(count_model: CountModel) -> float:

@@ -23,6 +23,7 @@ ROWS_MISSING = "rows missing"  # further columns of silences
 _DUE = "due"
 FEWEST_PERIODS = 3
 MANY = 12  # gaps at different times; more than a table has faults of this kind
+A_FEW = 3  # of them, which may all be faults
 SHORTEST, SURELY_LONG, SHORTEST_FOR_A_CROWD = timedelta(hours=6), timedelta(days=1), timedelta(hours=1)
 UNCOLLECTED = 0.05  # a period that fewer of the elements have was not collected
 CROWD, SMALLEST_CROWD = 0.1, 5  # the share and the number of elements that do not share a gap by chance
@@ -58,6 +59,8 @@ def find_silences(panel: Panel, usual: UsualGaps | None = None) -> Silences:
     ranks = {MANY: 1.5, max(MANY, panel.size // 50): 2}  # so many times the length of the n-th longest gap
     ordinary = max(times * lengths[rank] if len(lengths) > rank else 0 for rank, times in ranks.items())
     ordinary = min(ordinary, max(SURELY_LONG // clock.period, 7))
+    if len(lengths) > A_FEW:  # a short table has too few gaps for those ranks
+        shortest = max(shortest, min(SHORTEST // clock.period, 1.5 * lengths[A_FEW]))
     # Rows get lost, but one that says that nothing was attempted is to be believed at once.
     least = pl.when(ROWS_MISSING).then(shortest).otherwise(1)
     enough = pl.when(pl.col(END) == clock.length).then(min(ordinary, 0.7 * clock.length)).otherwise(ordinary)

@@ -11,11 +11,11 @@ import polars as pl
 from msgspec import structs
 
 from netwhy.causes.status import Known
-from netwhy.causes.study import WEIGHT, Study
+from netwhy.causes.study import TRIALS, WEIGHT, Study
 from netwhy.errors import NetwhyError
 from netwhy.methods.counters.baseline import refined, rough_levels, rough_movement, unpacked_rhythms
 from netwhy.methods.counters.clock import Clock, Grid
-from netwhy.methods.counters.conditions import excused, surprises
+from netwhy.methods.counters.conditions import excused, surprises, with_trials
 from netwhy.methods.counters.count_model import Counts
 from netwhy.methods.counters.detection import Network, Screened, sample_of
 from netwhy.methods.counters.episodes import SHIFT, SIGNIFICANT, StretchTest
@@ -39,7 +39,10 @@ def compared_with(study: Study, model: CountersModel, known: Sequence[Known]) ->
     stored = pl.DataFrame(model.elements, strict=False)
     is_extract = _is_extract(study, stored, model.layout)
     panel = Panel(study, model.layout, also=None if is_extract else stored)
-    sample, past = sample_of(panel), _Past.of(model, stored, panel)
+    past = _Past.of(model, stored, panel)
+    if model.count_model.by_trials and TRIALS not in study.sample.columns:
+        panel.blocks = panel.blocks.map(partial(past.with_trials, clock=panel.clock))
+    sample = sample_of(panel)
     going_on = [one.cause for one in known if one.cause.still_happening is not False]
     in_reach = stacked([spans_in_reach(panel, cause, study) for cause in going_on])
     network = past.network(sample, panel, ~sample.within(in_reach))
@@ -154,8 +157,13 @@ class _Past:
             self._own(block, network.clock),
         )
         quality = own + movement[0] + self.loadings[block.elements] @ movement[1:]
-        weight = self.means[WEIGHT][block.elements] if WEIGHT in self.means else None
-        return Expected(block, quality, counts.known, self.step_sds[block.elements], weight)
+        return Expected(block, quality, counts.known, self.step_sds[block.elements], self._weight(block))
+
+    def with_trials(self, block: Block, clock: Clock) -> Block:
+        return with_trials(block, clock, self._weight(block))
+
+    def _weight(self, block: Block) -> Grid | None:
+        return self.means[WEIGHT][block.elements] if WEIGHT in self.means else None
 
     def _own(self, block: Block, clock: Clock) -> Grid:
         rhythms, layout = self.rhythms[block.elements], self.model.layout
