@@ -156,8 +156,8 @@ def test_a_repair_does_not_hide_a_few_dreadful_rows_elsewhere():
 
 
 def test_rows_that_only_lost_less_than_the_rest_are_no_improvement():
-    later = scaled(laps(1, day=1), (pl.lit(True), 0.3), (pl.col("longitude") > 11.02, 2.5))
-    result = netwhy.compare(laps(1), later)
+    later = scaled(laps(1, day=1), (pl.lit(True), 0.3), (pl.col("longitude") > 11.02, 1.8))
+    result = netwhy.compare(laps(1).drop("cell"), later.drop("cell"))
     assert result.causes
     assert result.gap.improvements == []
 

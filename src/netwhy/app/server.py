@@ -1,6 +1,7 @@
 """The app as a process: its pages, and the plain requests for uploads, dots and files."""
 
 import html
+import re
 import secrets
 import shutil
 import socket
@@ -117,7 +118,8 @@ Selected = Annotated[Selection, Depends(_selection)]
 
 @routes.post("/studies")
 def create(title: str, request: Request) -> Response:
-    study = Study.create(request.app.state.data, PurePosixPath(title).name.partition(".")[0], studies.Request())
+    stem = re.sub(r"(\.[A-Za-z]\w*)+$", "", PurePosixPath(title).name)  # the dots of a date are no suffixes
+    study = Study.create(request.app.state.data, stem, studies.Request())
     return PlainTextResponse(address(study))
 
 
