@@ -1,5 +1,6 @@
 """`netwhy simulate`"""
 
+import logging
 from pathlib import Path
 from typing import Literal
 
@@ -26,19 +27,24 @@ def command(
     bad_element: str,
 ) -> None:
     """Run the agents and the controller on simulated access points."""
-    import logging
+    from joblib import Parallel, cpu_count, delayed
 
-    from netwhy.fleet.simulation.experiment import WAYS, Experiment, Scenario
+    from netwhy.fleet.simulation.experiment import WAYS, Experiment, Result, Scenario
     from netwhy.fleet.simulation.report import verdict, write_report
     from netwhy.rules import load
 
-    logging.getLogger("netwhy.agent").setLevel(logging.ERROR)  # the simulated agents' troubles are not the user's
     start = load(rules) if rules else None
     scenario = Scenario(world=world, seed=seed, days=days, drift=drift, rules=start, bad_backhaul=bad_element)
     experiment, results = Experiment(scenario), {}
+
+    def run(name: str) -> Result:
+        logging.getLogger("netwhy.agent").setLevel(logging.ERROR)  # the simulated agents' troubles are not the user's
+        return experiment.run(WAYS[name], out / "observations.csv" if name == "learned" else None)
+
     click.echo(f"{'simulated':12}  users' time in overload  remedies  F1 for load")
-    for name, way in WAYS.items():
-        result = results[name] = experiment.run(way, out / "observations.csv" if name == "learned" else None)
+    in_processes = Parallel(min(cpu_count(), len(WAYS)), return_as="generator")
+    for name, result in zip(WAYS, in_processes(map(delayed(run), WAYS)), strict=True):
+        results[name] = result
         click.echo(f"{name:12}  {result.overload_share:23.1%}  {result.remedies:8,}  {result.load_f1:11.3f}")
     write_report(scenario, results, out)
     click.echo(verdict(results)[0])
