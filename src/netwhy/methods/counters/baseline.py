@@ -150,12 +150,17 @@ def _own_rhythm(rest: Grid, weights: Grid, clock: Clock) -> Grid:
 def _recurring(rest: Grid, weights: Grid, clock: Clock, cycle: int, width: int) -> Grid:
     """Each slot's mean in the *other* turns of the cycle, drawn towards 0 as far as the element's turns disagree."""
     sums, totals = clock.folded(weights * rest, cycle, width), clock.folded(weights, cycle, width)
-    means, known = (sums / (totals + 1e-6)).clip(-3, 3), (totals > 0).sum(axis=1)
-    products = np.square(means.sum(axis=1)) - np.square(means).sum(axis=1)
-    variance = products.sum(axis=1) / np.maximum((known * (known - 1)).sum(axis=1), 1)
-    prior = (1 / np.maximum(variance, 1e-7)).astype(np.float32)[:, None, None]
-    others = np.maximum(totals.sum(axis=1, keepdims=True) - totals, 0)
-    return clock.unfolded((sums.sum(axis=1, keepdims=True) - sums) / (others + prior), width)
+    means, known = (sums / (totals + 1e-6)).clip(-3, 3), _over_turns((totals > 0).astype(np.float32))
+    products = np.square(_over_turns(means)).sum(axis=1) - np.einsum("ijk,ijk->i", means, means)
+    variance = products / np.maximum((known * (known - 1)).sum(axis=1), 1)
+    prior = (1 / np.maximum(variance, 1e-7))[:, None, None]
+    others = np.maximum(_over_turns(totals)[:, None] - totals, 0)
+    return clock.unfolded((_over_turns(sums)[:, None] - sums) / (others + prior), width)
+
+
+def _over_turns(folded: Grid) -> Grid:
+    """The sum over the middle axis, which numpy's own takes several times as long for."""
+    return np.asarray(np.ones(folded.shape[1], np.float32) @ folded)
 
 
 def _sensitivity(rest: Grid, weights: Grid, excused: Grid) -> Grid:

@@ -76,9 +76,8 @@ class Clock:
     def unfolded(self, folded: Grid, width: int = 1) -> Grid:
         """The value of each period's own turn and slot."""
         lead = self._lead(folded.shape[2] * width)
-        return folded.reshape(len(folded), folded.shape[1] * folded.shape[2]).repeat(width, axis=1)[
-            :, lead : lead + self.length
-        ]
+        flat = folded.reshape(len(folded), folded.shape[1] * folded.shape[2])
+        return (flat.repeat(width, axis=1) if width > 1 else flat)[:, lead : lead + self.length]
 
     def _lead(self, cycle: int) -> int:
         return (self.start - _A_MONDAY) // self.period % cycle

@@ -38,6 +38,7 @@ MARGIN = 3.0  # nats: chance passes it in about one table of twenty
 OPEN_END = 3.0  # nats that an episode saves by running to the table's edge
 FEWEST_OUTSIDE = 3  # rows to compare a stretch with
 MOST_EPISODES = 12  # of one element
+ROWS_AT_ONCE = 40_000  # so that the likelihood's many passes stay in the processor's cache
 FEW_DAYS = 4
 PLAIN, NOTICEABLE = 4.0, 2.8  # sigmas of a jump
 OWN_SWING = 0.12  # in quality: the usual size of a harmonic that the factors miss
@@ -98,15 +99,14 @@ class StretchTest:
 
     def suspects(self) -> tuple[Grid, Grid]:
         """The elements that are low for some stretch, and those that are high."""
-        sums, length = self._sums[0], self.z.shape[1]
-        everyone = np.arange(len(sums))
-        lowest, highest = np.zeros((2, len(sums)))
+        sums, (count, length) = np.ascontiguousarray(self._sums[0].T), self.z.shape
+        everyone, (lowest, highest) = np.arange(count), np.zeros((2, count))
         for span in spans_tried(2 * length if length < 24 or not self.trusted.any() else length)[length > 1 :]:
             starts = np.append(np.arange(0, length - span, span // 4 + 1), length - span)
-            totals = sums[:, starts + span] - sums[:, starts]
+            totals = sums[starts + span] - sums[starts]
             chance = span * self.deviations.span_sd(self.noise, everyone, np.array(span)) * (1 - span / (2.5 * length))
-            lowest = np.minimum(lowest, totals.min(axis=1) / chance)
-            highest = np.maximum(highest, totals.max(axis=1) / chance)
+            lowest = np.minimum(lowest, totals.min(axis=0) / chance)
+            highest = np.maximum(highest, totals.max(axis=0) / chance)
         return np.flatnonzero(lowest < -SUSPECT), np.flatnonzero(highest > SUSPECT)
 
 
@@ -166,31 +166,43 @@ class _Series:
     cap: float
 
     def best_stretch(self, side: int) -> tuple[Grid, Grid, Grid]:
-        """For each element: the nats, start and end of the stretch that gains most under any size of shift."""
+        """For each element: the nats, start and end of the stretch that gains most under any size of shift.
+
+        A size is tried only where some two periods in a row go beyond the next smaller one.
+        """
+        seen, due = (grid + _before(grid) for grid in (self.counts.counts, self.mean))
+        furthest = (side * shift_of(seen, due, self.counts.count_model)).max(axis=1)
+        rows, sizes = np.nonzero(furthest[:, None] > [-np.inf, *SHIFTS_TRIED[:-1]])
+        shifts, tried = side * np.array(SHIFTS_TRIED, np.float32), np.full((len(seen), len(SHIFTS_TRIED), 4), -np.inf)
+        step = ROWS_AT_ONCE // seen.shape[1] + 1
+        for some in (slice(first, first + step) for first in range(0, len(rows), step)):
+            tried[rows[some], sizes[some]] = np.transpose(self._best_under(rows[some], shifts[sizes[some], None]))
+        _, nats, starts, ends = tried[np.arange(len(tried)), tried[..., 0].argmax(axis=1)].T
+        return nats, starts.astype(np.intp), ends.astype(np.intp)
+
+    @cached_property
+    def _unshifted(self) -> tuple[Grid, ...]:
         count_model, known = self.counts.count_model, self.counts.known
-        seen = stabilised(self.counts.counts + 0.375 + self.floor, count_model)
+        seen, unit = stabilised(self.counts.counts + 0.375 + self.floor, count_model), known / self.spread
         carry = self.autocorrelation[:, None] * (known & _before(known))
         scale = 1 / np.sqrt(1 - carry**2)
-        normal = (seen - centre(self.mean, self.floor, count_model)) * known / self.spread
-        usual = _surprise((normal - carry * _before(normal)) * scale)
-        tried = []
-        for shift in SHIFTS_TRIED:
-            mean = self.mean * math.exp(-side * count_model.sign * shift)
-            shifted = (seen - centre(mean, self.floor, count_model)) * known / self.spread
-            size, weight = shifted - normal, known / variance_share(np.maximum(mean, self.mean))
-            gains = []
-            for now, before, moved in (
-                (shifted, normal, size),  # the first row
-                (shifted, shifted, size - carry * _before(size)),  # those that follow
-                (normal, shifted, carry * _before(size)),  # the row after the last
-            ):
-                blur = 1 + np.square(0.2 * moved * scale)  # a fault does not hit every row equally hard
-                gain = (usual - _surprise((now - carry * _before(before)) * scale, blur)) * weight
-                gains.append(0.99 * gain.clip(-self.cap, self.cap) + 0.01 * gain.clip(-50, 50) - 0.002)
-            tried.append(best_stretch(*gains))
-        best = np.argmax([own[0] for own in tried], axis=0)
-        _, nats, starts, ends = np.array(tried)[best, :, np.arange(len(best))].T
-        return nats, starts.astype(np.intp), ends.astype(np.intp)
+        normal = (seen - centre(self.mean, self.floor, count_model)) * unit
+        innovation = (normal - carry * _before(normal)) * scale
+        return self.mean, self.floor, seen, unit, carry, scale, normal, innovation, _surprise(innovation)
+
+    def _best_under(self, rows: Grid, shifts: Grid) -> tuple[Grid, Grid, Grid, Grid]:
+        count_model = self.counts.count_model
+        due, floor, seen, unit, carry, scale, normal, innovation, usual = (grid[rows] for grid in self._unshifted)
+        mean = due * np.exp(-count_model.sign * shifts)
+        size = (seen - centre(mean, floor, count_model)) * unit - normal
+        weight = (unit > 0) / variance_share(np.maximum(mean, due))
+        own, carried = size * scale, carry * _before(size) * scale
+        gains = []
+        for moved in (own, own - carried, -carried):  # the first row, those that follow, and the row after the last
+            blur = 1 + np.square(0.2 * moved)  # a fault does not hit every row equally hard
+            gain = (usual - _surprise(innovation + moved, blur)) * weight
+            gains.append(0.99 * gain.clip(-self.cap, self.cap) + 0.01 * gain.clip(-50, 50) - 0.002)
+        return best_stretch(*gains)
 
 
 def best_stretch(enter: Grid, stay: Grid, leave: Grid) -> tuple[Grid, Grid, Grid, Grid]:
@@ -212,8 +224,8 @@ def best_stretch(enter: Grid, stay: Grid, leave: Grid) -> tuple[Grid, Grid, Grid
 
 
 def _before(grid: Grid) -> Grid:
-    shifted = np.zeros_like(grid)
-    shifted[:, 1:] = grid[:, :-1]
+    shifted = np.empty_like(grid)
+    shifted[:, 0], shifted[:, 1:] = 0, grid[:, :-1]
     return shifted
 
 
