@@ -3,6 +3,7 @@
 import pytest
 
 import netwhy
+from netwhy.demo import drive_test
 from tests.check.network import KNOWN, downloads
 
 
@@ -25,3 +26,8 @@ def test_nor_on_further_healthy_data_once_it_is_fixed(tmp_path):
         healthy = netwhy.check(tmp_path, downloads(start, start + 7))
         assert any(cause.rows for cause in healthy.causes)
         assert healthy.alarming == []
+
+
+def test_no_class_is_fixed_in_the_very_data_that_it_was_found_in():
+    model = netwhy.diagnose(table := drive_test(seed=1), method="ttrees").model
+    assert {cause.status for cause in netwhy.check(model, table).causes} == {"ongoing", "not observed"}

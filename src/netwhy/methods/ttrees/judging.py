@@ -97,7 +97,8 @@ def _by_chance(study: Study, judgement: Judgement, places: Sequence[int]) -> dic
     """A status for those of these classes whose rows are no fault.
 
     A tree misclasses some rows of any table, and the published procedure has no test of that against chance. So a class
-    goes on only if the causes that `scan` proves in the same rows hold more of it than of the others.
+    goes on only if the causes that `scan` proves in the same rows hold more of it than of the others. If they do
+    not, it may never have been a fault, so it is called fixed only where `scan` proves nothing at all.
     """
     if study.rows < FEWEST_ROWS:
         return dict.fromkeys(places, CauseStatus("not observed", "too few rows to tell its own from chance"))
@@ -108,6 +109,8 @@ def _by_chance(study: Study, judgement: Judgement, places: Sequence[int]) -> dic
     usual = pl.sum("proved") / pl.sum("rows")
     proved = counts.filter(pl.col("proved") > usual * pl.col("rows"), pl.col("proved") >= FEWEST_SHOWING)[CAUSE]
     chance = CauseStatus("fixed", "the rows in this class are no worse than chance makes some in healthy data")
+    if counts["proved"].sum() >= FEWEST_SHOWING:
+        chance = CauseStatus("not observed", "its rows cannot be told from chance; `scan` finds faults in other rows")
     return {place: chance for place in places if place not in proved.to_list()}
 
 
