@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from netwhy.causes.study import SECOND, WEIGHT, Study
+from netwhy.causes.study import SECOND, Study
 from netwhy.causes.terms import METRES_PER_DEGREE, metres_per_degree_east
 from netwhy.methods.compare.sides import IS_SECOND, TICK, Ticks
 from netwhy.parts import Parts
@@ -162,8 +162,7 @@ def fit_levels(
 
 
 def _sums(frame: pl.DataFrame, grouping: Grouping, observed: str, fitted: str, weight: pl.Expr, noise: Noise) -> Floats:
-    frame = frame.lazy().filter(~IS_SECOND).select(grouping.name, observed, fitted, weight.alias(WEIGHT)).collect()
-    weights = numbers(frame[WEIGHT])
+    weights = numbers(frame.select(weight * ~IS_SECOND).to_series())
     level = numbers(frame[fitted])
     excess = weights * (numbers(frame[observed]) - level)
     sizes = weights if noise == "constant" else weights * level
