@@ -74,3 +74,11 @@ def test_the_demo_finds_each_fault_under_its_ready_made_kpi(tmp_path):
         "throughput": ["chronic", "passing change"],
     }
     assert (result.rows["cause"].is_null() == simulated.counters["fault"].is_null()).mean() > 0.999
+
+
+def test_many_unrelated_lasting_faults_are_not_one_group():
+    table = healthy(600, 144).drop("site", "region")
+    number = pl.col("cell").str.slice(1).cast(pl.Int64)
+    hit = (number % 4 == 0) & (pl.col("time") >= pl.min("time") + pl.duration(hours=40 + number // 4 % 40))
+    causes = diagnose(scaled(table, hit, throughput_mbps=0.3), "throughput_mbps").causes
+    assert [cause.elements for cause in causes] == [1] * 150

@@ -1,5 +1,6 @@
 """The one result type, whatever the method."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -10,7 +11,7 @@ import polars as pl
 from msgspec import Struct
 
 from netwhy.causes.radio import RadioFacts, Sector
-from netwhy.causes.study import ALL_ROWS, CAUSE, Confidence, Curve, Pending, RowCounts, Status
+from netwhy.causes.study import ALL_ROWS, CAUSE, OBSERVED, Confidence, Curve, Pending, RowCounts, Status
 from netwhy.causes.terms import Term
 from netwhy.columns import Column, Kpi
 from netwhy.parts import Parts
@@ -216,6 +217,12 @@ class Findings:
     def skipped(self) -> Parts[pl.DataFrame]:
         """The others: those of `Study.skipped`, with CAUSE and SCORE where a silent cause holds one."""
         return self._with_ids(self.left_out)
+
+    @cached_property
+    def valueless(self) -> Counter[int]:
+        """By a cause's id: the rows without a value that it holds."""
+        held = pl.col(CAUSE).filter(pl.col(OBSERVED).is_null()).drop_nulls()
+        return self.skipped.total(lambda frame: Counter(frame.select(held).to_series()))
 
     def _with_ids(self, parts: Parts[pl.DataFrame]) -> Parts[pl.DataFrame]:
         ids = recoded({place: id_ for id_, place in self.leads.items()})

@@ -125,7 +125,7 @@ def prevalence(findings: Findings, cause: Cause) -> float:
     shown, whole = findings.sample.select(
         shown=pl.col(STANDS_FOR).filter(own & pl.col(ANOMALY)).sum(), whole=pl.col(STANDS_FOR).filter(comparable).sum()
     ).row(0)
-    valueless = findings.skipped.total(lambda frame: frame[OBSERVED].filter(frame[CAUSE] == cause.id).null_count())
+    valueless = findings.valueless[cause.id]
     return round(float((shown + valueless) / (whole + valueless)), 6) if whole + valueless else 0.0
 
 

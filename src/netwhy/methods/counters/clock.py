@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Clock:
     def at(self, index: int) -> datetime:
         return self.start + int(index) * self.period
 
+    @cached_property
     def times(self) -> pl.DataFrame:
         return pl.select(pl.datetime_range(self.start, self.at(self.length - 1), self.period).alias(self.column))
 

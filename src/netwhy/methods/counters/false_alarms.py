@@ -160,7 +160,7 @@ def growth_notes(grown: Sequence[Fault]) -> list[str]:
 
 def network_notes(unusual: Grid, collected: Grid, clock: Clock) -> list[str]:
     """A mild fall of the whole network is no cause, but its engineers should hear of it."""
-    dates, day = np.unique(clock.times().to_numpy()[:, 0].astype("datetime64[D]"), return_inverse=True)
+    dates, day = np.unique(clock.times.to_numpy()[:, 0].astype("datetime64[D]"), return_inverse=True)
     sums, rows = (np.bincount(day, grid) for grid in (unusual * collected, collected))
     days = np.where(rows >= rows.max() / 2, sums / np.maximum(rows, 1), 0)
     notes = []

@@ -22,6 +22,7 @@ from netwhy.stats.robust import median
 MOST_WINDOWS = 150  # tried as a group's, the most promising first
 MOST_CHANGES = 60  # values of attributes that elements changed to, the commonest first
 AT_ONCE = 2  # periods
+NEAR = 0.25  # of an episode's length
 GROUP_NATS = 10.0  # that the elements of a group without episodes must give, beyond the cost of its rule
 MOST_OF_THEM = 0.9  # of the elements that fell together, which their one rule must hold
 FEWEST_RECURRING, FEWEST_FLAPS = 3, 5  # faults of the same elements; episodes of one element
@@ -56,10 +57,13 @@ class Grouping:
 
     def overlaps(self, spans: pl.DataFrame) -> tuple[Grid, Grid]:
         """For each episode: its periods within the spans, and all the periods that its element has in them."""
-        pairs = self.episodes.select(ELEMENT, first=START, last=END).with_row_index().join(spans, on=ELEMENT)
-        shared = (pl.min_horizontal("last", END) - pl.max_horizontal("first", START)).clip(0)
-        index, *lengths = pairs.select("index", shared=shared, whole=pl.col(END) - pl.col(START)).to_numpy().T
-        return np.bincount(index, lengths[0], len(self.free)), np.bincount(index, lengths[1], len(self.free))
+        elements, starts, ends = (spans[name].to_numpy() for name in (ELEMENT, START, END))
+        order = np.argsort(elements, kind="stable")
+        first, last = (np.searchsorted(elements[order], self.elements, side) for side in ("left", "right"))
+        index = np.repeat(np.arange(len(first)), last - first)
+        own = order[np.arange(len(index)) - (np.cumsum(last - first) - last)[index]]
+        shared = (np.minimum(self.ends[index], ends[own]) - np.maximum(self.starts[index], starts[own])).clip(0)
+        return np.bincount(index, shared, len(first)), np.bincount(index, (ends - starts)[own], len(first))
 
     def gather_flapping(self) -> None:
         """Elements that fail again and again at the same moments are one fault, and not one for each time."""
@@ -140,7 +144,7 @@ class Grouping:
             if not len(open_):
                 return
             apart = np.abs(self.starts - self.starts[open_[0]]) + np.abs(self.ends - self.ends[open_[0]])
-            near = apart <= max(2 * AT_ONCE, 0.25 * (self.ends - self.starts)[open_[0]])
+            near = apart <= max(2 * AT_ONCE, NEAR * (self.ends - self.starts)[open_[0]])
             near &= self.free & (np.abs(np.log(np.minimum(self.shifts, 3) / min(self.shifts[open_[0]], 3))) < 1)
             before = self.free.sum()
             self._group(near, open_[0])
@@ -187,7 +191,7 @@ class Grouping:
         gains = np.where(seeds, self.namer.sure, self.gains(start, end, shift) * ~self.taken(start, end))
         apart = np.maximum(np.abs(self.starts - start), np.abs(self.ends - end))
         at_once = near & (apart <= max(AT_ONCE, 0.02 * (end - start)))
-        together = self._beyond_chance(at_once, start, end)
+        together = self._beyond_chance(at_once, near, start, end)
         changed = np.isin(np.arange(len(seeds)), self.elements[at_once])
         name = self.namer.best(elements, gains, seeds, together=changed if together else None)
         if name is None and 1 < near.sum() <= 8:
@@ -220,14 +224,16 @@ class Grouping:
             np.add.at(periods, elements, (np.minimum(ends, end) - np.maximum(starts, start)).clip(0))
         return periods > 0.3 * (end - start)
 
-    def _beyond_chance(self, at_once: Grid, start: int, end: int) -> bool:
-        """Whether so many unrelated episodes would seldom share a start and an end."""
+    def _beyond_chance(self, at_once: Grid, near: Grid, start: int, end: int) -> bool:
+        """Whether so many unrelated episodes would seldom share a start and an end, given those that are `near`."""
         count, others = self.namer.sites(self.elements[at_once]), len(self.free)
         leeway = min(2 * AT_ONCE, max(np.ptp(self.starts[at_once]), np.ptp(self.ends[at_once]))) + 1
         same_start = min(1, leeway / self.clock.length) if start > 0 else 0.3
         same_end = min(1, leeway / (end - start)) if end < self.clock.length else 0.5
         others -= at_once.sum() - 2
-        expected = math.log(others) + (count - 1) * math.log(others * same_start * same_end) - math.lgamma(count)
+        around = (near & ~at_once).sum() * leeway / max(4 * AT_ONCE, 2 * NEAR * (end - start))
+        due = max(others * same_start * same_end, around)
+        expected = math.log(others) + (count - 1) * math.log(due) - math.lgamma(count)
         return count > 1 and expected < math.log(BY_CHANCE)
 
 

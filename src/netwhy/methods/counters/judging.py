@@ -3,7 +3,7 @@
 A known cause is given its periods first, and a status: it goes on, it is fixed, or these periods cannot tell.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -45,6 +45,7 @@ class ScreenedTable:
     sample: Screened
     silences: Silences
     is_stored: bool = False  # the baseline was learned from other rows
+    in_reach: Mapping[int, pl.DataFrame] = field(default_factory=dict)  # of the known causes, by id
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judge
         found, statuses = find_faults(found, known, search)
     is_stored = evaluation.usual_movement is not None
     holidays = [one for one in found if not one.id and is_local_holiday(one, network, study.columns, is_stored)]
-    expected = evaluation.expected.map(partial(lowered, faults=holidays))
+    expected = evaluation.expected.spend(partial(lowered, faults=holidays))
     judgement = judgement_of(study, panel, network, expected, [one for one in found if one not in holidays], collected)
     unusual = unusual_movement(network.movement[0], panel.clock, evaluation.usual_movement)
     notes = [*evaluation.notes, *network_notes(unusual, collected, panel.clock), *map(holiday_note, holidays)]
@@ -91,7 +92,7 @@ def find_faults(
     falls = credible_falls(screened, table.sample, table.network, study.columns)
     fallen = FallGrouping(panel, namer, falls, screened, count_model)
     silent = SilenceGrouping(panel, namer, table.silences.spans)
-    in_reach, statuses = {one.cause.id: spans_in_reach(panel, one.cause, study) for one in known}, {}
+    in_reach, statuses = table.in_reach, {}
     before = {one.subject: one.sums[0] for one in study.pending if one.until == panel.clock.start}
     for one in sorted(known, key=lambda one: len(in_reach[one.cause.id])):
         if status := _follow(one.cause, in_reach[one.cause.id], fallen, silent, before.get(f"cause {one.cause.id}", 0)):
@@ -172,7 +173,7 @@ def _fall(spans: pl.DataFrame, shift: float, fallen: FallGrouping, leaning: floa
 def _silence(spans: pl.DataFrame, silent: SilenceGrouping) -> tuple[Window, CauseStatus]:
     window = _window_of_episodes(silent, spans)
     clock, subject = silent.clock, _subject(spans)
-    heard = silent.panel.blocks.total(lambda block: int((block.within(spans) & (block.state == JUDGED)).sum()))
+    heard = silent.panel.blocks.total(lambda block: int((block.state[block.within(spans)] == JUDGED).sum()))
     if not heard or (window and window[1] == clock.length):
         start = window[0] if window else 0
         return (start, clock.length), CauseStatus(

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
@@ -53,35 +54,46 @@ class Block:
 
     def own(self, spans: pl.DataFrame) -> tuple[Grid, Grid]:
         """Which of the spans are of elements in this block, and their rows in it."""
-        numbers, order = spans[ELEMENT].to_numpy(), np.argsort(self.elements)
-        which = np.flatnonzero(np.isin(numbers, self.elements))
-        return which, order[np.searchsorted(self.elements[order], numbers[which])]
+        rows = self._rows.take(spans[ELEMENT].to_numpy(), mode="clip")
+        which = np.flatnonzero(rows >= 0)
+        return which, rows[which]
+
+    @cached_property
+    def _rows(self) -> Grid:
+        """By element, and for all those after its last: its row, or -1."""
+        rows = np.full(self.elements.max(initial=0) + 2, -1, np.int32)
+        rows[self.elements] = np.arange(len(self.elements))
+        return rows
 
     def within(self, spans: pl.DataFrame) -> Grid:
-        which, rows = self.own(spans)
-        return covered(self.state.shape, rows, spans[START].to_numpy()[which], spans[END].to_numpy()[which])
+        (which, rows), inside = self.own(spans), np.zeros(self.state.shape, bool)
+        some, rows = np.unique(rows, return_inverse=True)
+        starts, ends = (spans[side].to_numpy()[which] for side in (START, END))
+        inside[some] = covered((len(some), self.state.shape[1]), rows, starts, ends)
+        return inside
 
     def spans(self, rows: Grid, starts: Grid, ends: Grid, **columns: Grid) -> pl.DataFrame:
-        return spans_of(self.elements[rows], starts, ends).with_columns(pl.Series(*item) for item in columns.items())
+        return spans_of(self.elements[rows], starts, ends).hstack([pl.Series(*item) for item in columns.items()])
 
 
 @dataclass(frozen=True)
-class _Regrouped:
-    block: Block
-    positions: Grid  # of the table's rows that it holds, part after part
+class _Origins:
+    """Where a block's rows came from."""
+
+    positions: Grid  # part after part
     ends: Grid  # of each part's among them
     places: Grid  # where each lies in the flattened grids
     changes: pl.DataFrame  # _PART and _POSITION of each element's first row, and of those that change its attributes
 
 
 def spans_of(elements: Grid, starts: Grid | int, ends: Grid | int) -> pl.DataFrame:
-    columns = np.broadcast_arrays(elements, starts, ends)
-    return pl.DataFrame({name: own.astype(np.int32) for name, own in zip((ELEMENT, START, END), columns, strict=True)})
+    columns = zip((ELEMENT, START, END), np.broadcast_arrays(elements, starts, ends), strict=True)
+    return pl.DataFrame([pl.Series(name, own.astype(np.int32)) for name, own in columns])
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The spans of several frames, without their further columns."""
-    return pl.concat([spans_of(np.zeros(0), 0, 0), *(frame.select(ELEMENT, START, END) for frame in frames)])
+    return pl.concat([frame[[ELEMENT, START, END]] for frame in frames]) if frames else spans_of(np.zeros(0), 0, 0)
 
 
 class Panel:
@@ -97,12 +109,12 @@ class Panel:
         cut = partial(_cut, layout=layout, clock=self.clock, measured=measured, count=count)
         regrouped = study.parts.beside(study.skipped).regroup(cut, count).numbered()
         filled = regrouped.map(partial(_fill, length=self.clock.length, absent=absent, count=count))
-        self.states = _states(study, layout, self.clock, pl.concat(filled.gather(lambda own: own.changes)), also)
+        self.states = _states(study, layout, self.clock, pl.concat(filled.gather(lambda pair: pair[1].changes)), also)
         self.latest = self.states.filter(pl.col(END) == self.clock.length)
         self.changed = stacked([self.states.filter(pl.col(START) >= max(1, self.clock.length // 10))])
         self.size = len(self.latest)
-        self._regrouped = filled.map(partial(_numbered, numbers=self.latest.select(_KEY, ELEMENT).sort(_KEY)))
-        self.blocks = self._regrouped.map(lambda own: own.block)
+        numbers = self.latest.select(_KEY, ELEMENT).sort(_KEY)
+        self.blocks, self._origins = filled.map(lambda pair: _numbered(pair[0], numbers)), filled.map(itemgetter(1))
 
     def sample(self, most: int) -> Block:
         """A fair draw of about so many elements, brought here."""
@@ -121,12 +133,12 @@ class Panel:
         """The spans that a rule selects. It may name elements, their attributes and the time."""
         timed = [term for term in terms if term.column == self.clock.column]
         others = [term for term in terms if term not in timed]
-        spans = stacked([self.states.filter(rule_selects(others)) if others else self.states])
+        held = self.states.lazy().filter(rule_selects(others)).select(ELEMENT, START, END).collect()
+        elements, starts, ends = (column.to_numpy()[:, None] for column in held)
         if timed:
-            _, starts, ends = runs(self.clock.times().select(rule_selects(timed)).to_numpy().T)
-            spans = spans.join(pl.DataFrame({"from": starts, "to": ends}).cast(pl.Int32), how="cross")
-            spans = spans.select(ELEMENT, pl.max_horizontal(START, "from"), pl.min_horizontal(END, "to"))
-        return joined(spans.filter(pl.col(START) < pl.col(END)))
+            _, firsts, lasts = runs(self.clock.times.select(rule_selects(timed)).to_numpy().T)
+            elements, starts, ends = np.broadcast_arrays(elements, np.maximum(starts, firsts), np.minimum(ends, lasts))
+        return joined(spans_of(*(side[starts < ends] for side in (elements, starts, ends))))
 
     def can_select(self, terms: Sequence[Term]) -> bool:
         known = {self.clock.column, *self.layout.element, *self.layout.attributes}
@@ -135,10 +147,14 @@ class Panel:
     def back(
         self, study: Study, results: Parts[T], grids: Callable[[T], Mapping[str, Grid]]
     ) -> Parts[tuple[pl.DataFrame, ...]]:
-        """Each of the study's parts and its skipped rows, with their values in the `grids`. The results are spent."""
+        """Each of the study's parts and its skipped rows, with their values in the `grids`.
+
+        The results and the blocks are spent.
+        """
+        self.blocks.spend(lambda block: None)
         tables = study.parts.beside(study.skipped)
-        values = self._regrouped.beside(results.spend(grids))  # type: ignore[arg-type]
-        pieces = values.regroup(_by_part, len(tables.gather(len)))  # type: ignore[arg-type]
+        values = self._origins.beside(results.spend(grids))
+        pieces = values.regroup(_by_part, len(tables.gather(len)))
         return tables.beside(pieces).map(_with_values)
 
 
@@ -156,10 +172,18 @@ def placed(study: Study, layout: SeriesLayout) -> Study:
 
 
 def joined(spans: pl.DataFrame) -> pl.DataFrame:
-    """Spans of one element that overlap or follow each other without a break, as one."""
-    apart = (pl.col(ELEMENT) != pl.col(ELEMENT).shift()) | (pl.col(START) > pl.col(END).cum_max().over(ELEMENT).shift())
-    groups = spans.sort(ELEMENT, START).group_by(apart.fill_null(True).cum_sum().alias("run"), maintain_order=True)
-    return groups.agg(pl.first(ELEMENT), pl.first(START), pl.max(END)).drop("run")
+    """Spans of one element that overlap or follow each other without a break, as one.
+
+    >>> joined(spans_of(np.array([1, 0, 0, 0]), np.array([0, 6, 0, 2]), np.array([3, 8, 2, 4]))).rows()
+    [(0, 0, 4), (0, 6, 8), (1, 0, 3)]
+    """
+    elements, starts, ends = (spans[name].to_numpy().astype(np.int64) for name in (ELEMENT, START, END))
+    line = elements << 32  # all series end to end
+    order = np.argsort(line + starts, kind="stable")
+    starts, ends = (line + starts)[order], np.maximum.accumulate((line + ends)[order])
+    breaks = np.flatnonzero(starts[1:] > ends[:-1])
+    starts, ends = np.append(starts[:1], starts[breaks + 1]), np.append(ends[breaks], ends[-1:])
+    return spans_of(starts >> 32, starts % 2**32, ends % 2**32)
 
 
 def name_of(layout: SeriesLayout) -> pl.Expr:
@@ -209,7 +233,9 @@ def _divided(rows: pl.DataFrame, ends: Grid) -> list[pl.DataFrame]:
     return [rows.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
 
 
-def _fill(numbered: tuple[int, tuple[pl.DataFrame, ...]], length: int, absent: Grid, count: int) -> _Regrouped:
+def _fill(
+    numbered: tuple[int, tuple[pl.DataFrame, ...]], length: int, absent: Grid, count: int
+) -> tuple[Block, _Origins]:
     place, pieces = numbered
     rows, ends = pl.concat(pieces, rechunk=True), np.cumsum([len(piece) for piece in pieces])
     valued = rows[_KEY].filter(rows[_STATE] == JUDGED).unique().to_numpy()
@@ -239,7 +265,7 @@ def _fill(numbered: tuple[int, tuple[pl.DataFrame, ...]], length: int, absent: G
     differs[np.searchsorted(judged, length * np.flatnonzero((state == JUDGED).any(axis=1)))] = True
     positions, firsts = rows[_POSITION].to_numpy(), in_order[differs]
     changes = pl.DataFrame({_PART: np.searchsorted(ends, firsts, side="right"), _POSITION: positions[firsts]})
-    return _Regrouped(Block(np.zeros(0), keys, state, values), positions, ends, places, changes)
+    return Block(np.zeros(0), keys, state, values), _Origins(positions, ends, places, changes)
 
 
 def _average_into(values: Mapping[str, Grid], rows: pl.DataFrame) -> None:
@@ -274,12 +300,11 @@ def _states(
     )
 
 
-def _numbered(own: _Regrouped, numbers: pl.DataFrame) -> _Regrouped:
-    elements = numbers[ELEMENT].to_numpy()[np.searchsorted(numbers[_KEY].to_numpy(), own.block.keys)]
-    return replace(own, block=replace(own.block, elements=elements))
+def _numbered(block: Block, numbers: pl.DataFrame) -> Block:
+    return replace(block, elements=numbers[ELEMENT].to_numpy()[np.searchsorted(numbers[_KEY].to_numpy(), block.keys)])
 
 
-def _by_part(pair: tuple[_Regrouped, Mapping[str, Grid]]) -> list[pl.DataFrame]:
+def _by_part(pair: tuple[_Origins, Mapping[str, Grid]]) -> list[pl.DataFrame]:
     own, grids = pair
     values = {name: grid.take(own.places) for name, grid in grids.items()}
     return _divided(pl.DataFrame({_POSITION: own.positions, **values}), own.ends)

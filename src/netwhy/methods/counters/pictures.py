@@ -78,7 +78,7 @@ class CountersPictures(Pictures):
 
 def _times(views: Views) -> Grid:
     """The start of each period, and the end of the last."""
-    starts = seconds(views.clock.times().to_series())
+    starts = seconds(views.clock.times.to_series())
     return np.append(starts, starts[-1] + views.clock.period.total_seconds())
 
 

@@ -43,19 +43,21 @@ def compared_with(study: Study, model: CountersModel, known: Sequence[Known]) ->
     if model.count_model.by_trials and TRIALS not in study.sample.columns:
         panel.blocks = panel.blocks.map(partial(past.with_trials, clock=panel.clock))
     sample = sample_of(panel)
-    going_on = [one.cause for one in known if one.cause.still_happening is not False]
-    in_reach = stacked([spans_in_reach(panel, cause, study) for cause in going_on])
-    network = past.network(sample, panel, ~sample.within(in_reach))
+    in_reach = {one.cause.id: spans_in_reach(panel, one.cause, study) for one in known}
+    going_on = stacked([in_reach[one.cause.id] for one in known if one.cause.still_happening is not False])
+    network = past.network(sample, panel, ~sample.within(going_on))
     expected = panel.blocks.map(partial(past.expected, network=network))
     screened = expected.map(partial(_screen, network=network))
     carried = carried_over(study.pending, panel)
-    both = screened.map(partial(_with_earlier_evidence, network=network, carried=carried, held=in_reach))
+    both = screened.map(partial(_with_earlier_evidence, network=network, carried=carried, held=going_on))
     screened, suspects = both.map(itemgetter(0)), suspects_among(pl.concat(both.gather(itemgetter(1))), panel, network)
     others, silences = (
         _screen(past.expected(sample, network), network),
         find_silences(panel, UsualGaps(model.gap_share, past.hours_off)),
     )
-    table = ScreenedTable(study, panel, Namer(panel, study.columns), network, screened, others, silences, True)
+    table = ScreenedTable(
+        study, panel, Namer(panel, study.columns), network, screened, others, silences, True, in_reach
+    )
     extract = (
         f"Taken as an extract: it has {panel.size:,} of the model's {count(len(stored), 'element')}, in one place."
     )
