@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 
 import numpy as np
 import polars as pl
 from msgspec import structs
 
 from netwhy.causes.advice import READ_THE_LOG
-from netwhy.causes.cause import Cause, Change, Findings, Members, Spot
+from netwhy.causes.cause import Change, Findings, Members, Spot
 from netwhy.causes.study import CAUSE, DRAW, TRIALS, scope_of_kind
 from netwhy.causes.terms import METRES_PER_DEGREE, During, exact
 from netwhy.columns import Column
@@ -22,7 +21,7 @@ MOST_MEMBERS = 50
 SPOT_METRES, MOST_SPOTS, LEAST_SPOT = 300, 3, 0.1  # a further spot holds at least this share of the rows
 ROWS_FOR_SPOTS = 200
 AROUND_ONSET = timedelta(days=1)  # a fault may be seen some periods after the change that made it
-_ELEMENT, _ROWS = "netwhy:element", "netwhy:rows"
+_ELEMENT, _ROWS, _ONSET = "netwhy:element", "netwhy:rows", "netwhy:onset"
 
 
 def position(columns: Sequence[Column]) -> tuple[pl.Expr, pl.Expr] | None:
@@ -77,10 +76,10 @@ def located(findings: Findings) -> Findings:
     counted = _counted(findings, keys) if keys else {}
     coordinates = position(findings.columns)
     points = findings.sample.select(CAUSE, DRAW, *coordinates).drop_nulls().sort(DRAW) if coordinates else None
-    causes = []
+    changed, causes = _changes(findings, keys, counted), []
     for cause in findings.causes:
         own = counted.get(findings.leads[cause.id])
-        changes = _changes(findings, cause, keys, own) if own is not None and cause.elements else []
+        changes = changed.get(cause.id, [])
         checks = [check for check in cause.check_first if not (changes and check == READ_THE_LOG)]
         causes.append(
             structs.replace(
@@ -128,28 +127,30 @@ def _spots(points: pl.DataFrame) -> list[Spot]:
     return spots
 
 
-def _changes(findings: Findings, cause: Cause, keys: list[str], members: pl.DataFrame) -> list[Change]:
-    """The attributes that went from one value to another on most of its elements, around the time when it began."""
-    onset = next((term for term in cause.terms if isinstance(term, During) and term.start), None)
+def _changes(findings: Findings, keys: list[str], counted: dict[int, pl.DataFrame]) -> dict[int, list[Change]]:
+    """By cause: the attributes that went from one value to another on most of its elements, around its beginning."""
     attributes = [
         column.name
         for column in findings.columns
         if (column.kind, column.role) in (("category", "scope"), ("category", "condition"), ("number", "scope"))
         and column.name not in keys
     ]
-    if not (onset and onset.start and attributes):
-        return []
-    near = pl.col(onset.column).is_between(onset.start - AROUND_ONSET, onset.start + AROUND_ONSET)
-    wanted = [*keys, onset.column, *attributes]
-    rows = pl.concat(findings.judged.gather(partial(_rows_of, members.select(keys), near, wanted)))
-    ends = rows.sort(onset.column).group_by(keys).agg(pl.col(attributes).drop_nulls().unique(maintain_order=True))
-    changes = []
+    members = {
+        cause.id: counted[place].select(*keys, pl.lit(cause.id).alias(CAUSE), pl.lit(term.start).alias(_ONSET))
+        for cause in findings.causes
+        for term in cause.terms
+        if attributes and cause.elements and isinstance(term, During) and term.start
+        if (place := findings.leads[cause.id]) in counted
+    }
+    if not members or not (time := scope_of_kind(findings.columns, "time")):
+        return {}
+    wanted, near = pl.concat(members.values()), (pl.col(time) - pl.col(_ONSET)).abs() <= AROUND_ONSET
+    rows = findings.judged.gather(lambda frame: frame.select(*keys, time, *attributes).join(wanted, keys).filter(near))
+    values = pl.col(attributes).drop_nulls().unique(maintain_order=True)
+    ends = pl.concat(rows).sort(time).group_by(CAUSE, *keys).agg(values)
+    changes: dict[int, list[Change]] = {}
     for name in attributes:
-        for values, elements in ends.filter(pl.col(name).list.len() == 2).group_by(name).len().iter_rows():
-            if elements > len(members) / 2:
-                changes.append(Change(name, exact(values[0]), exact(values[1]), elements))
+        for id_, (old, new), elements in ends.filter(pl.col(name).list.len() == 2).group_by(CAUSE, name).len().rows():
+            if elements > len(members[id_]) / 2:
+                changes.setdefault(id_, []).append(Change(name, exact(old), exact(new), elements))
     return changes
-
-
-def _rows_of(elements: pl.DataFrame, near: pl.Expr, columns: list[str], frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(columns).filter(near).join(elements, on=elements.columns, how="semi")

@@ -61,8 +61,9 @@ def chronic_faults(
         if held[seed]:
             continue
         shift, alone = float(shortfall[seed]), np.arange(panel.size) == seed
-        gains = np.where(weak, namer.sure, namer.gains(sigmas, shift / chance)) * ~held
-        name = namer.best(elements, gains, alone) if len(faults) < MOST_NAMED else None
+        name = None
+        if len(faults) < MOST_NAMED:
+            name = namer.best(elements, np.where(weak, namer.sure, namer.gains(sigmas, shift / chance)) * ~held, alone)
         terms = name.terms if name and name.members[seed] else terms_naming(panel, [int(seed)]) or ()
         members = name.members if name and name.members[seed] else alone
         spans = panel.select(terms) if members.sum() > 1 else spans_of(np.array([seed]), 0, panel.clock.length)

@@ -282,6 +282,8 @@ def log_ratios(screened: Screened, spans: pl.DataFrame, shift: float) -> Grid:
 
 def _read(screened: Screened, spans: pl.DataFrame) -> Grid:
     which, rows = screened.block.own(spans)
+    if not len(which):
+        return np.zeros((6, 0))
     stretches = rows, spans[START].to_numpy()[which], spans[END].to_numpy()[which]
     apart, chance = screened.test.between(*stretches)
     mean, spread = screened.test.deviations.typical(*stretches)

@@ -30,6 +30,7 @@ TERM_COST, AREA_COST = 2.0, 14.0  # nats, beside those that say which value
 SUPPORT = 5.0  # nats that the other elements must add to the one that gains most
 NEARLY_ALL = 0.95  # of the elements
 FEWEST_POSITIONS = 3
+MOST_PER_SEED = 300  # elements of a group; a fault that shows in fewer is left to the group's pooled series
 LARGEST_SITE = 12  # elements
 
 
@@ -69,6 +70,8 @@ def timed(scope: Sequence[Term], start: int, end: int, clock: Clock) -> tuple[Te
 
 def terms_naming(panel: Panel, elements: Sequence[int]) -> tuple[Term, ...] | None:
     """Terms that name just these elements; None where several columns name an element and no list can."""
+    if len(elements) == 1:
+        return tuple(OneOf(name, (panel.latest[name][elements[0]],)) for name in panel.layout.element)
     rows = panel.latest[sorted(set(elements))]
     terms = tuple(OneOf(name, tuple(rows[name].unique().sort())) for name in panel.layout.element)
     exact = len(terms) == 1 or panel.latest.select(rule_selects(terms).sum()).item() == len(rows)
@@ -100,12 +103,25 @@ class Namer:
         site = min(
             (name for name in names if 1.5 <= sizes[name] <= LARGEST_SITE), key=sizes.__getitem__, default=ELEMENT
         )
-        self._sites = panel.latest[site].rank("dense").fill_null(0).to_numpy()
+        self._codes = {name: panel.latest[name].rank("dense").fill_null(0).to_numpy() for name in names}
+        self._sites = self._codes.get(site, np.arange(panel.size))
+        self._places = [numbers(panel.latest[name]) for name in self.position]
         self.sure = math.log(panel.size) + 2  # the gain of an element that is surely hit: what naming it alone costs
 
     def sites(self, elements: Grid) -> int:
         """How many of the smallest groups, such as sites, these elements belong to."""
         return len(np.unique(self._sites[elements]))
+
+    def around(self, seeds: Grid) -> Grid:
+        """The seeds, and the elements that share a value or an area with them in which they are not a mere trace."""
+        near = seeds.copy()
+        for codes in self._codes.values():
+            near |= (np.bincount(codes, seeds) * MOST_PER_SEED >= np.bincount(codes))[codes]
+        if len(self._places) == 2 and (placed := seeds & ~np.isnan(sum(self._places))).sum() >= FEWEST_POSITIONS:
+            north, east = self._places
+            apart = metres_from(north[placed].mean(), east[placed].mean(), north, east)
+            near[np.argsort(apart)[: MOST_PER_SEED * placed.sum()]] = True
+        return near
 
     def gains(self, sigmas: Grid, if_hit: Grid) -> Grid:
         """From how many `sigmas` worse each element is, and would be if it were hit as the others are."""

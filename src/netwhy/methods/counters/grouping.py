@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from netwhy.causes.terms import Daily, During, OneOf, Term, Weekly
-from netwhy.methods.counters.clock import Grid, running_sums, runs
+from netwhy.methods.counters.clock import Grid, covered, running_sums, runs
 from netwhy.methods.counters.count_model import ASLEEP
 from netwhy.methods.counters.detection import Screened, SpanResults, pooled_window
 from netwhy.methods.counters.episodes import NATS, SHIFT, SIGNIFICANT
@@ -69,11 +69,12 @@ class Grouping:
         """Elements that fail again and again at the same moments are one fault, and not one for each time."""
         self._merge_repeats()
         size, lengths = self.panel.size, self.ends - self.starts
+        brief = lengths <= self.clock.length / FEWEST_FLAPS
         often, done = np.bincount(self.elements[self.free], minlength=size), np.zeros(size, bool)
         for seed in np.argsort(-often, kind="stable")[: min(np.count_nonzero(often >= FEWEST_FLAPS), MOST_FLAPPING)]:
             if done[seed]:
                 continue
-            down = running_sums(self._coverage(self.free & (self.elements == seed))[None] > 0)[0]
+            down = running_sums(self._coverage(self.free & brief & (self.elements == seed))[None] > 0)[0]
             shared, whole = (
                 np.bincount(self.elements, grid * self.free, size)
                 for grid in (down[self.ends] - down[self.starts], lengths)
@@ -154,30 +155,36 @@ class Grouping:
     def gather_singles(self) -> None:
         """What remains is each element's own. Episodes that touch, or follow closely, are one fault."""
         self._merge_repeats()
-        left = self.episodes.filter(self.free, SIGNIFICANT).sort(ELEMENT, START)
-        for (element,), own in left.group_by(ELEMENT, maintain_order=True):
-            for some in _in_bouts(own):
-                start, end, nats = some.select(pl.min(START), pl.max(END), pl.sum(NATS)).row(0)
-                lengths = (some[END] - some[START]).to_numpy()
-                shift = some[SHIFT][int(lengths.argmax())]
-                spans, scope = joined(stacked([some])), terms_naming(self.panel, [element]) or ()
-                if (spans[END] - spans[START]).sum() < 0.7 * (end - start):
-                    self.faults.append(self._recurring(scope, spans, shift, nats))
-                    continue
-                terms, spans = (*scope, *self.clock.during(start, end)), spans_of(np.array([element]), start, end)
-                self.faults.append(Fault(terms, spans, self.kind(shift, end, some), shift, nats, self.silent))
+        left = np.flatnonzero(self.free & self.episodes[SIGNIFICANT].to_numpy())
+        left = left[np.lexsort((self.starts[left], self.elements[left]))]
+        for own in np.split(left, 1 + np.flatnonzero(np.diff(self.elements[left]))) if len(left) else ():
+            self.faults += map(self._single, np.split(own, _pauses(self.starts[own], self.ends[own])))
         self.free[:] = False
         self._merge_repeats()
+
+    def _single(self, own: Grid) -> Fault:
+        """The fault of these episodes of one element."""
+        elements, starts, ends = self.elements[own], self.starts[own], self.ends[own]
+        start, end, nats = int(starts.min()), int(ends.max()), float(self.nats[own].sum())
+        shift, scope = (
+            float(self.shifts[own[(ends - starts).argmax()]]),
+            terms_naming(self.panel, [int(elements[0])]) or (),
+        )
+        if covered((1, end), 0 * starts, starts, ends).sum() < 0.7 * (end - start):
+            return self._recurring(scope, joined(spans_of(elements, starts, ends)), shift, nats)
+        terms, spans = (*scope, *self.clock.during(start, end)), spans_of(elements[:1], start, end)
+        return Fault(terms, spans, self.kind(shift, end, own), shift, nats, self.silent)
 
     def loss(self, shift: Grid) -> Grid:
         """What a period with this shift loses, as a multiple of what was expected."""
         return np.ones_like(shift)
 
-    def gains(self, start: int, end: int, shift: float) -> Grid:
-        """For every element, the nats by which it speaks for being hit at that time."""
+    def gains(self, start: int, end: int, shift: float, asked: Grid | None = None) -> Grid:
+        """For every element, the nats by which it speaks for being hit at that time; -1 for one that is not `asked`."""
         raise NotImplementedError
 
-    def kind(self, shift: float, end: int, episodes: pl.DataFrame) -> FaultKind:
+    def kind(self, shift: float, end: int, own: Grid) -> FaultKind:
+        """`own` picks its episodes."""
         raise NotImplementedError
 
     def window(self, members: Grid, own: Grid) -> tuple[int, int]:
@@ -188,7 +195,8 @@ class Grouping:
         start, end, shift = int(self.starts[seed]), int(self.ends[seed]), median(self.shifts[near])
         elements, seeds = self.panel.at((start + end) // 2), np.zeros(self.panel.size, bool)
         seeds[self.elements[near]] = True
-        gains = np.where(seeds, self.namer.sure, self.gains(start, end, shift) * ~self.taken(start, end))
+        others = self.gains(start, end, shift, self.namer.around(seeds) & ~seeds)
+        gains = np.where(seeds, self.namer.sure, others * ~self.taken(start, end))
         apart = np.maximum(np.abs(self.starts - start), np.abs(self.ends - end))
         at_once = near & (apart <= max(AT_ONCE, 0.02 * (end - start)))
         together = self._beyond_chance(at_once, near, start, end)
@@ -213,7 +221,7 @@ class Grouping:
 
     def _take_rule(self, scope: tuple[Term, ...], own: Grid, window: tuple[int, int], nats: float) -> None:
         terms, shift = timed(scope, *window, self.clock), median(self.shifts[own])
-        kind = self.kind(shift, window[1], self.episodes.filter(own))
+        kind = self.kind(shift, window[1], own)
         self.take(Fault(terms, self.panel.select(terms), kind, shift, nats + self.nats[own].sum(), self.silent))
 
     def taken(self, start: int, end: int) -> Grid:
@@ -242,12 +250,13 @@ class SilenceGrouping(Grouping):
 
     def __init__(self, panel: Panel, namer: Namer, silences: pl.DataFrame) -> None:
         super().__init__(panel, namer, silences.with_columns(pl.lit(2 * ASLEEP).alias(SHIFT)))
+        self.rows_missing = self.episodes[ROWS_MISSING].to_numpy()
 
-    def gains(self, start: int, end: int, shift: float) -> Grid:
+    def gains(self, start: int, end: int, shift: float, asked: Grid | None = None) -> Grid:
         return np.full(self.panel.size, -2 * self.namer.sure)
 
-    def kind(self, shift: float, end: int, episodes: pl.DataFrame) -> FaultKind:
-        return "stopped reporting" if episodes[ROWS_MISSING].sum() >= len(episodes) / 2 else "sleeping"
+    def kind(self, shift: float, end: int, own: Grid) -> FaultKind:
+        return "stopped reporting" if self.rows_missing[own].mean() >= 0.5 else "sleeping"
 
 
 class FallGrouping(Grouping):
@@ -262,11 +271,14 @@ class FallGrouping(Grouping):
     def loss(self, shift: Grid) -> Grid:
         return np.asarray(np.abs(np.expm1(-self.count_model.sign * shift.clip(0.01, 20))))
 
-    def gains(self, start: int, end: int, shift: float) -> Grid:
-        results = self.read(spans_of(np.arange(self.panel.size), start, end))
-        return self.namer.gains(results.sigmas, results.if_hit(shift))
+    def gains(self, start: int, end: int, shift: float, asked: Grid | None = None) -> Grid:
+        gains = np.full(self.panel.size, -1.0)
+        elements = np.arange(len(gains)) if asked is None else np.flatnonzero(asked)
+        results = self.read(spans_of(elements, start, end))
+        gains[elements] = self.namer.gains(results.sigmas, results.if_hit(shift))
+        return gains
 
-    def kind(self, shift: float, end: int, episodes: pl.DataFrame) -> FaultKind:
+    def kind(self, shift: float, end: int, own: Grid | None = None) -> FaultKind:
         return kind_of(shift, end, self.clock, self.count_model)
 
     def window(self, members: Grid, own: Grid) -> tuple[int, int]:
@@ -288,7 +300,7 @@ class FallGrouping(Grouping):
                 continue
             if gains @ name.members >= MOST_OF_THEM * gains.clip(0).sum():  # it leaves out few of those that fell
                 terms = timed(name.terms, fall.start, fall.end, self.clock)
-                kind = self.kind(fall.shift, fall.end, self.episodes)
+                kind = self.kind(fall.shift, fall.end)
                 self.take(Fault(terms, self.panel.select(terms), kind, fall.shift, nats))
 
     def gather_changes(self) -> None:
@@ -312,7 +324,7 @@ class FallGrouping(Grouping):
             together = sigmas.mean() * (len(sigmas) / 3) ** 0.5 / max(1, sigmas.std())
             if telling.sum() >= 2 or together >= SIGMAS_FOR_A_CHANGE:
                 start, end = spells.filter(name.members).select(pl.min(START), pl.max(END)).row(0)
-                terms, kind = (*name.terms, *self.clock.during(start, end)), self.kind(shift, end, spells)
+                terms, kind = (*name.terms, *self.clock.during(start, end)), self.kind(shift, end)
                 self.take(Fault(terms, self.panel.select(terms), kind, shift, gains @ name.members - name.cost))
 
 
@@ -333,11 +345,7 @@ def _changes(panel: Panel) -> Iterator[tuple[OneOf, pl.DataFrame]]:
         yield term, joined(panel.states.filter(term.selects())).filter(pl.col(START) > 0)
 
 
-def _in_bouts(episodes: pl.DataFrame) -> list[pl.DataFrame]:
-    """One element's episodes, in order, divided where a pause is long beside them."""
-    starts, ends = episodes[START].to_numpy(), np.maximum.accumulate(episodes[END].to_numpy())
-    lengths = episodes[END].to_numpy() - starts
-    cuts = 1 + np.flatnonzero(
-        starts[1:] - ends[:-1] > np.maximum(AT_ONCE + 1, 0.2 * np.minimum(lengths[1:], lengths[:-1]))
-    )
-    return [episodes[start:end] for start, end in zip([0, *cuts], [*cuts, len(episodes)], strict=True)]
+def _pauses(starts: Grid, ends: Grid) -> Grid:
+    """The places of those among one element's episodes, in order, that follow a pause which is long beside them."""
+    lengths, gaps = ends - starts, starts[1:] - np.maximum.accumulate(ends)[:-1]
+    return 1 + np.flatnonzero(gaps > np.maximum(AT_ONCE + 1, 0.2 * np.minimum(lengths[1:], lengths[:-1])))

@@ -129,11 +129,12 @@ class Panel:
         """A row for each element, in order, with its attributes at that time."""
         return self.states.filter(pl.col(START) <= period, pl.col(END) > period)
 
-    def select(self, terms: Sequence[Term]) -> pl.DataFrame:
-        """The spans that a rule selects. It may name elements, their attributes and the time."""
+    def select(self, terms: Sequence[Term], among: Grid | None = None) -> pl.DataFrame:
+        """The spans that a rule selects, `among` some elements. It may name elements, their attributes and the time."""
         timed = [term for term in terms if term.column == self.clock.column]
         others = [term for term in terms if term not in timed]
         held = self.states.lazy().filter(rule_selects(others)).select(ELEMENT, START, END).collect()
+        held = held if among is None else held.filter(among[held[ELEMENT].to_numpy()])
         elements, starts, ends = (column.to_numpy()[:, None] for column in held)
         if timed:
             _, firsts, lasts = runs(self.clock.times.select(rule_selects(timed)).to_numpy().T)

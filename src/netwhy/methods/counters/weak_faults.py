@@ -149,7 +149,7 @@ def _try_group(grouping: FallGrouping, members: Grid, start: int, end: int) -> N
     name = grouping.namer.best(panel.at((start + end) // 2), gains, members & (gains > 0))
     # The pooled series speaks for this group, not for a wider one.
     if name and members[name.members].mean() > 0.5 and (nats := gains @ name.members - name.cost) >= GROUP_NATS:
-        terms, kind = (*name.terms, *panel.clock.during(start, end)), grouping.kind(shift, end, grouping.episodes)
+        terms, kind = (*name.terms, *panel.clock.during(start, end)), grouping.kind(shift, end)
         grouping.take(Fault(terms, panel.select(terms), kind, shift, nats))
 
 
@@ -238,13 +238,15 @@ def _try_hours(grouping: FallGrouping, hours: Daily, element: int, alike: Grid, 
     )
     when: tuple[Term, ...] = (hours, *panel.clock.during(start, end))
     # The others that it hits: by what they share with this element or, failing that, by their own episodes.
-    spans = panel.select(when)
+    elements, alone = panel.at((start + end) // 2), np.arange(panel.size) == element
+    often = np.bincount(grouping.elements[alike], minlength=panel.size) >= max(FEWEST_DAYS, len(chosen) / 2)
+    asked = namer.around(alone | often)
+    spans = panel.select(when, among=asked)
     each = np.bincount(spans[ELEMENT].to_numpy(), _gains(grouping, spans, shift), panel.size)
-    each, alone = each.clip(-2 * namer.sure, namer.sure), np.arange(panel.size) == element
-    if (name := namer.best(panel.at((start + end) // 2), each, alone)) and name.members[element]:
+    each = np.where(asked, each.clip(-2 * namer.sure, namer.sure), -1)
+    if (name := namer.best(elements, each, alone)) and name.members[element]:
         scope = name.terms
     else:
-        often = np.bincount(grouping.elements[alike], minlength=panel.size) >= max(FEWEST_DAYS, len(chosen) / 2)
         scope = terms_naming(panel, np.flatnonzero(alone | (often & (each > 0))).tolist()) or scope
     grouping.take(Fault((*scope, *when), panel.select((*scope, *when)), "recurring", shift, float(chosen.sum())))
 
