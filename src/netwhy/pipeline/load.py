@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 PART_ROWS = 250_000
 ROWS_FOR_THE_TIME = 10_000  # of each split
+_RATES = ("success", "handover_success", "drops", "availability")  # their faults may leave the throughput as it is
 MOST_NOTES = 5
 MOST_NAMES = 200_000
 IN_PIECES_FROM = 100 << 20  # bytes on disk
@@ -285,7 +286,9 @@ def with_kpi(loaded: Input) -> tuple[Input, list[str]]:
     sample = loaded.sample().drop(loaded.settings.given("ignored"), strict=False)
     known = (name for name, role in loaded.settings.read.known_roles.items() if role == "kpi" and name in sample)
     kpi = next(known, None) or obvious_kpi(sample)
-    note = f"{kpi} was taken as the KPI; --kpi chooses another."
+    rates = [one.name for one in sample if one.dtype.is_numeric() and any(names_one(one.name, own) for own in _RATES)]
+    others = " or ".join([name for name in rates if name != kpi][:3])
+    note = f"{kpi} was taken as the KPI; --kpi chooses another{f', such as {others}' if others else ''}."
     return replace(loaded, settings=structs.replace(loaded.settings, kpi=(kpi,))), [note, *lost]
 
 
