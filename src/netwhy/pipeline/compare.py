@@ -103,10 +103,11 @@ def _direction(loaded: Input, kpi: str, progress: Progress) -> tuple[bool | None
     whole = replace(
         loaded, parts=loaded.parts.map(pl.DataFrame.clone), settings=structs.replace(settings, kpi=(kpi,), by=None)
     )
-    lower = fit_and_judge(whole, progress)[0].kpi.lower_is_better
+    findings = fit_and_judge(whole, progress)[0]
+    lower, how = findings.kpi.lower_is_better, ", so both were examined" * bool(findings.account)
     side, opposite = ("lower", "higher") if lower else ("higher", "lower")
     return lower, (
-        f"Nothing says which way {kpi} is better, so both were examined. A {side} value was taken to be better; "
+        f"Nothing says which way {kpi} is better{how}. A {side} value was taken to be better; "
         f"with --{opposite}-is-better, the improvements would be the causes."
     )
 

@@ -90,7 +90,7 @@ class Content:
         """The JSON value with its line, if the file is just one, as most are. msgspec reads that twice as fast."""
         try:
             document = msgspec.json.decode(self.text)
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             return []
         start = self.text.find(self.text[:4096].lstrip()[:1])
         return [(self.text.count(b"\n", 0, start) + 1, document)]
