@@ -73,7 +73,7 @@ def _on_ap_load(folder: Path) -> None:
 
 def _figures(examples: Examples) -> dict[str, float]:
     train, test, start = examples[:TRAINING], examples[TRAINING:], preset("table-1")
-    seconds, _, rules = timed(lambda: fit(train))
+    _, seconds, rules = timed(lambda: fit(train))
     few = [fit(train[first : first + 100]) for first in range(0, 2_000, 100)]
     return {
         "Table I": assess(start, test).accuracy,
@@ -115,10 +115,10 @@ def _on_made_tasks() -> None:
     def row(task: str) -> list[str]:
         examples = _made(task)
         train, test = examples[:TRAINING], examples[TRAINING:]
-        seconds, _, rules = timed(lambda: fit(train))
+        _, seconds, rules = timed(lambda: fit(train))
         cells = [task, str(len(rules.rules)), f"{assess(rules, test).accuracy:.1%} in {seconds:.2f} s"]
         for model in (DecisionTreeClassifier(max_leaf_nodes=MAX_RULES), HistGradientBoostingClassifier()):
-            seconds = timed(partial(model.set_params(random_state=0).fit, train.values.T, train.ranks)).wall
+            seconds = timed(partial(model.set_params(random_state=0).fit, train.values.T, train.ranks)).cpu
             cells.append(f"{model.score(test.values.T, test.ranks):.1%} in {seconds:.2f} s")
         return cells
 
