@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import time
 from functools import partial
 
 import numpy as np
@@ -30,6 +29,7 @@ LONGEST_EXCUSE = 3  # days
 FEWEST_NEIGHBOURS = 7  # more than a site has
 PLACES = ("place", "kind_of_test", "latitude")  # quantities of the glossary: a region, a kind of area, a position
 WORKING_HOURS = range(10, 21)  # no holiday begins in them
+AROUND_MIDNIGHT = {23, 0, 1}
 GREATEST_GROWTH = math.log(3)  # in a whole network's quality; one that rises more was out of order
 MOST_GROWN = 5  # that a note names
 NOTABLE = 0.15  # in quality
@@ -118,11 +118,14 @@ def is_local_holiday(fault: Fault, network: Network, columns: Sequence[Column], 
     if quantities - {None}:
         return quantities.issubset({*PLACES, None})
     weekend = clock.days < 13 and clock.at(start).weekday() >= 5 and clock.at(end - 1).weekday() >= 5
-    if fault.elements < FEWEST_NEIGHBOURS:  # an office empties for all of a weekend, which a short table cannot teach
-        return weekend and not is_stored and start > 0 and clock.at(max(0, start - clock.day // 4)).weekday() == 4
-    whole_days = clock.day > 1 and clock.at(start).time() == clock.at(end).time() == time()
     unusual = unusual_movement(network.movement[0], clock)
-    return whole_days or weekend or bool(np.abs(unusual[start:end]).mean() > 0.03 + 3 * spread(unusual))
+    whole_days = clock.day > 1 and {clock.at(start).hour, clock.at(end).hour} <= AROUND_MIDNIGHT
+    if fault.elements >= FEWEST_NEIGHBOURS:
+        return whole_days or weekend or bool(np.abs(unusual[start:end]).mean() > 0.03 + 3 * spread(unusual))
+    # An office empties for all of a holiday, or of a weekend, which a short table cannot teach.
+    all_holiday = end - start >= 0.75 * clock.day and (unusual[start:end] < -NOTABLE).mean() >= 0.75
+    all_weekend = weekend and start > 0 and clock.at(max(0, start - clock.day // 4)).weekday() == 4
+    return not is_stored and bool(all_holiday or all_weekend)
 
 
 def holiday_note(fault: Fault) -> str:

@@ -60,7 +60,7 @@ class Grouping:
         elements, starts, ends = (spans[name].to_numpy() for name in (ELEMENT, START, END))
         order = np.argsort(elements, kind="stable")
         first, last = (np.searchsorted(elements[order], self.elements, side) for side in ("left", "right"))
-        index = np.repeat(np.arange(len(first)), last - first)
+        index = np.repeat(np.arange(len(first)), last - first)  # each episode, once for each span of its element
         own = order[np.arange(len(index)) - (np.cumsum(last - first) - last)[index]]
         shared = (np.minimum(self.ends[index], ends[own]) - np.maximum(self.starts[index], starts[own])).clip(0)
         return np.bincount(index, shared, len(first)), np.bincount(index, (ends - starts)[own], len(first))

@@ -58,6 +58,7 @@ def find_silences(panel: Panel, usual: UsualGaps | None = None) -> Silences:
     lengths = found.filter(pl.col(_DUE) > 1).group_by(START, END).agg(pl.max(_DUE))[_DUE].sort(descending=True)
     ranks = {MANY: 1.5, max(MANY, panel.size // 50): 2}  # so many times the length of the n-th longest gap
     ordinary = max(times * lengths[rank] if len(lengths) > rank else 0 for rank, times in ranks.items())
+    ordinary += len(ranks) > 1  # among many elements, one has two ordinary gaps back to back
     ordinary = min(ordinary, max(SURELY_LONG // clock.period, 7))
     if len(lengths) > A_FEW:  # a short table has too few gaps for those ranks
         shortest = max(shortest, min(SHORTEST // clock.period, 1.5 * lengths[A_FEW]))
