@@ -9,15 +9,17 @@ a row is flagged beyond so many of the cell's MADs. It gets the best of both cyc
 scale, and may flag as many healthy rows as netwhy does, or 0.5% of them if that is more.
 
 Traffic that is low from the start and then rises for good cannot be told from growth, so it is counted apart.
-NETWHY_BENCHMARK_CELLS sets the size of the timed table: 5,000 cells, unless it says 50000 or another multiple.
+With NETWHY_BENCHMARK_CELLS=50000, or another multiple of the usual 5,000, only a table of that size is timed.
 """
 
 import contextlib
+import json
 import os
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,7 @@ from netwhy.demo import cell_counters, drifting_counters
 from netwhy.demo import counters as demo
 from netwhy.demo.scoring import recovery, silence_recovery
 
-CELLS, FAULTY_SEEDS, HEALTHY_SEEDS = 1000, range(9001, 9005), range(9101, 9121)
+CELLS, FAULTY_SEEDS, HEALTHY_SEED = 1000, range(9001, 9005), 9301
 HOUR = timedelta(hours=1)
 SEEN_IN = {"users": "DRB.IPVolDl", "throughput": "throughput", "set-up failures": "accessibility", "drops": "drop_rate"}
 
@@ -42,9 +44,11 @@ class Tally:
 
 
 def run(shared: Path | None) -> None:
-    _simulated()
-    if shared:
-        _real(shared / "data")
+    if "NETWHY_BENCHMARK_CELLS" not in os.environ:
+        _simulated()
+        _healthy()
+        if shared:
+            _real(shared / "data")
     _speed()
 
 
@@ -58,15 +62,23 @@ def _simulated():
     for name, tally in tallies.items():
         for kind, scores in tally.f1.items():
             print(f"| {name} | {kind} | {len(scores)} | {np.mean(scores):.2f} | {np.mean(tally.on_time[kind]):.0%} |")
-    print(
-        "\n| simulator | faulty rows missed | by a seasonal median | healthy runs without a cause | most rows blamed |"
-    )
-    print("|---|---|---|---|---|")
-    for name, healthy in ("demo", _demo_healthy), ("second", _second_healthy):
-        rows, ours, theirs = tallies[name].misses
-        causes, blamed = np.array([_noise(healthy(seed)) for seed in HEALTHY_SEEDS]).T
-        quiet = f"{(causes == 0).sum()} of {len(causes)}"
-        print(f"| {name} | {ours / rows:.1%} | {theirs / rows:.1%} | {quiet} | {blamed.max():.2%} |")
+    print("\n| simulator | faulty rows missed | by a seasonal median |\n|---|---|---|")
+    for name, tally in tallies.items():
+        rows, ours, theirs = tally.misses
+        print(f"| {name} | {ours / rows:.1%} | {theirs / rows:.1%} |", flush=True)
+
+
+def _healthy():
+    print("\n| simulator | cells | healthy runs without a cause | most rows blamed |\n|---|---|---|---|")
+    for name, healthy, cells, runs in (
+        ("demo, four KPIs", _demo_healthy, 1000, 5),
+        ("second", _second_healthy, 100, 100),
+        ("second", _second_healthy, 1000, 20),
+        ("second, failures without their attempts", partial(_second_healthy, bare=True), 1000, 10),
+        ("second", _second_healthy, 10_000, 5),
+    ):
+        causes, blamed = np.array([_noise(healthy(cells, HEALTHY_SEED + run)) for run in range(runs)]).T
+        print(f"| {name} | {cells:,} | {(causes == 0).sum()} of {runs} | {blamed.max():.2%} |", flush=True)
 
 
 def _demo(simulated):
@@ -77,15 +89,14 @@ def _demo(simulated):
         return diagnose(simulated.counters.drop("fault"), join=joins)
 
 
-def _demo_healthy(seed):
-    return _demo(cell_counters(CELLS, seed, faults=False))
+def _demo_healthy(cells, seed):
+    return _demo(cell_counters(cells, seed, faults=False))
 
 
-def _second_healthy(seed):
-    case = drifting_counters.simulate(
-        drifting_counters.KPIS[seed % len(drifting_counters.KPIS)], CELLS, seed=seed, kinds=[]
-    )
-    return diagnose(case.table, case.kpi)
+def _second_healthy(cells, seed, bare=False):
+    kpis = drifting_counters.FAILURES if bare else drifting_counters.KPIS
+    case = drifting_counters.simulate(kpis[seed % len(kpis)], cells, seed=seed, kinds=[])
+    return diagnose(case.table.drop("attempts") if bare else case.table, case.kpi)
 
 
 def _noise(result):
@@ -173,17 +184,29 @@ def _real(data):
 
 
 def _speed():
-    """Copies of one simulated network of 5,000 cells, in a Parquet file each. The last hour is checked."""
-    print("\n| command, for one KPI | cells | CPU seconds | wall seconds | peak GB |\n|---|---|---|---|---|")
-    copies = max(1, int(os.environ.get("NETWHY_BENCHMARK_CELLS", 5000)) // 5000)
-    table, last = cell_counters(5000).counters.drop("fault"), pl.col("time") == pl.max("time")
+    """Simulated networks of 5,000 cells side by side, in a Parquet file for each day. The last hour is checked."""
+    print("\n| command | cells | rows | CPU seconds | wall seconds | peak GB | causes |\n|---|---|---|---|---|---|---|")
+    networks = max(1, int(os.environ.get("NETWHY_BENCHMARK_CELLS", 5000)) // 5000)
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
-        for folder, rows in ("weeks", table.filter(~last)), ("hour", table.filter(last)):
-            Path(folder).mkdir()
-            for copy in range(copies):
-                rows.with_columns(pl.col("cell") + f"-{copy}").write_parquet(f"{folder}/{copy}.parquet")
-        for words in ["diagnose", "weeks", "--kpi", "throughput", "--out", "model"], ["check", "model", "hour"]:
+        _write_days(networks)
+        for words in (
+            ["diagnose", "weeks", "--kpi", "throughput", "--out", "out"],
+            ["check", "out", "hour.csv", "--out", "new"],
+        ):
             before = sum(os.times()[2:4])
             seconds, megabytes = measure([*NETWHY, *words])
-            cpu = sum(os.times()[2:4]) - before
-            print(f"| {words[0]} | {5000 * copies:,} | {cpu:.1f} | {seconds:.1f} | {megabytes / 1024:.1f} |")
+            cpu, found = sum(os.times()[2:4]) - before, json.loads(Path(words[-1], "findings.json").read_text())
+            figures = f"{found['rows']['read']:,} | {cpu:.1f} | {seconds:.1f} | {megabytes * 2**20 / 1e9:.2f}"
+            print(f"| {words[0]} | {5000 * networks:,} | {figures} | {len(found['causes'])} |", flush=True)
+
+
+def _write_days(networks):
+    table = pl.concat(
+        cell_counters(5000, seed).counters.drop("fault").with_columns(pl.col("cell") + f"-{seed}")
+        for seed in range(networks)
+    )
+    last, day = pl.col("time") == table["time"].max(), pl.col("time").dt.date()
+    table.filter(last).write_csv("hour.csv")
+    Path("weeks").mkdir()
+    for date in table.select(day.unique()).to_series():
+        table.filter(day == date, ~last).write_parquet(f"weeks/{date}.parquet")

@@ -15,7 +15,6 @@ from benchmarks._process import NETWHY, measure
 
 ROWS = 10_000_000
 CLUSTER_ROWS = (2_000_000, 6_000_000)
-PROJECTED_ROWS, PROJECTED_WORKERS = 10**9, 100
 
 
 def one_machine(scratch: Path) -> None:
@@ -49,22 +48,11 @@ def on_cluster(folder: Path, workers: int) -> tuple[float, float, str]:
 
 def cluster(scratch: Path) -> None:
     print("\n| rows | workers | seconds | MB moved | causes |\n|---|---|---|---|---|")
-    figures = {}
     for rows in CLUSTER_ROWS:
         folder = write_speed_tests(scratch / str(rows), rows, fault=True)
         for workers in (1, 2):
-            figures[rows, workers] = seconds, moved, rules = on_cluster(folder, workers)
+            seconds, moved, rules = on_cluster(folder, workers)
             print(f"| {rows:,} | {workers} | {seconds:.1f} | {moved:,.0f} | {rules} |", flush=True)
-    few, many = CLUSTER_ROWS
-    each = (figures[many, 1][0] - figures[few, 1][0]) / (many - few)
-    fixed = figures[few, 1][0] - each * few
-    moved = figures[many, 1][1] + (figures[many, 2][1] - figures[many, 1][1]) * (PROJECTED_WORKERS - 1)
-    moved += (figures[many, 1][1] - figures[few, 1][1]) / (many - few) * (PROJECTED_ROWS - many)
-    print(
-        f"\nA projection, not a measurement: at {each * 1e6:.1f} s a million rows for a worker and {fixed:.0f} s "
-        f"besides, a billion rows on {PROJECTED_WORKERS} workers would take "
-        f"{fixed + each * PROJECTED_ROWS / PROJECTED_WORKERS:.0f} s and move {moved / 1000:.0f} GB."
-    )
 
 
 def run(shared: Path | None) -> None:
