@@ -26,7 +26,7 @@ def headings(page):
 
 
 def with_causes(result, causes):
-    return replace(result, findings=[replace(result.findings[0], causes=causes)])
+    return replace(result, findings=[structs.replace(result.findings[0], causes=causes)])
 
 
 def test_the_first_screen_has_the_verdict_the_shortfall_and_the_ranked_causes(show, demo):

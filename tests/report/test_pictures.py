@@ -1,7 +1,6 @@
 """Pictures, against cases worked on paper."""
 
 import re
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -9,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from netwhy import diagnose
 from netwhy.causes import costs

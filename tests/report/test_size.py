@@ -1,8 +1,7 @@
 """The page stays under 2 MB, whatever it has to say."""
 
-from dataclasses import replace
-
 from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import renumbered
 from netwhy.columns import Column

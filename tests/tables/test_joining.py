@@ -1,9 +1,8 @@
 """Site databases and logs of changes."""
 
-from dataclasses import replace
-
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables import key_summary, plan_join, read_table

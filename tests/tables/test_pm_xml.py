@@ -135,6 +135,7 @@ def test_entities_are_neither_expanded_nor_fetched(read, save):
         (counter_file(BY_POSITION.replace('r p="2"', 'r p="3"')), "position '3'"),
         (counter_file(BY_POSITION.replace("PT15M", "soon")), "granPeriod of 'soon'"),
         (counter_file("<a>" * 100), "nests elements"),
+        (counter_file(BY_POSITION.replace('<r p="2"', "<a>" * 100 + '<r p="2"')), "nests elements"),
         ("<html><body/></html>", "no 3GPP counter file"),
     ],
 )

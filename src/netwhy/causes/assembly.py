@@ -2,10 +2,9 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 
 import polars as pl
-from msgspec import structs
+from msgspec.structs import asdict, replace
 
 from netwhy.causes.advice import NO_RESULTS, advise, outage
 from netwhy.causes.cause import Cause, Cost, Findings, recoded
@@ -68,7 +67,7 @@ def assemble(study: Study, judgement: Judgement, method: str) -> Findings:
         _left_out(judgement.skipped or study.skipped, [(p, leads[p]) for p in narrowest]),
         describer.sample.with_columns(recoded(ids)),
         [describer.cause(id_, leads[place], place) for place, id_ in ids.items()],
-        structs.replace(account, conditions_by_kind=by_kind),
+        replace(account, conditions_by_kind=by_kind),
         list(judgement.notes),
         judgement.curves,
         leads={id_: place for place, id_ in ids.items()},
@@ -220,7 +219,7 @@ def importance(cause: Cause) -> float:
 
 
 def renumbered(findings: Findings, ids: Mapping[int, int]) -> Findings:
-    causes = [structs.replace(cause, id=ids[cause.id]) for cause in findings.causes]
+    causes = [replace(cause, id=ids[cause.id]) for cause in findings.causes]
     leads = {ids[old]: place for old, place in findings.leads.items() if old in ids}
     return replace(findings, causes=causes, leads=leads, sample=findings.sample.with_columns(recoded(ids)))
 

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 
 from netwhy.causes.radio import RadioFacts, Sector
 from netwhy.causes.study import ALL_ROWS, CAUSE, OBSERVED, Confidence, Curve, Pending, RowCounts, Status
@@ -179,8 +178,7 @@ class Target(Struct, frozen=True):
     by_conditions: int  # in no cause, and expected to miss it
 
 
-@dataclass
-class Findings:
+class Findings(Struct, dict=True):
     """All that was found for one KPI in one group of rows."""
 
     method: str

@@ -1,6 +1,7 @@
 """A comparison and an explanation in words, the same in the terminal and on the page."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.comparison import Effect, Explanation, Gap, Improvement, Interval, Rank, Step
 from netwhy.causes.terms import moment
@@ -11,8 +12,7 @@ STEPS_SHOWN = 4
 _TYPICAL = {"the other rows": "the network's typical", "the model": "the model's typical", "its own past": "its usual"}
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """A line in the table of how a difference divides."""
 
     name: str

@@ -1,11 +1,11 @@
 """What each cause costs, from sums over the parts of a judged table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.cause import Account, Cost, Place
 from netwhy.causes.study import (
@@ -36,8 +36,7 @@ SAMPLED_NORMAL, SAMPLED_EACH, SAMPLED_BASELINE = 6000, 1500, 500
 _GROUP = pl.col(CAUSE).fill_null(pl.when(pl.col(ANOMALY)).then(UNEXPLAINED).otherwise(NORMAL)).alias("group")
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Struct, frozen=True):
     """Sums over one group of rows. `observed` and `expected` are weighted sums."""
 
     rows: int = 0

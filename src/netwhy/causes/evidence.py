@@ -9,11 +9,11 @@ standardised residual is large too.
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.cause import PERCENTILES, Evidence
 from netwhy.causes.study import DRAW, EXPECTED, OBSERVED
@@ -30,8 +30,7 @@ NEARLY_ALWAYS = 90  # percent
 _MIDDLE = PERCENTILES.index(50)
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True, dict=True):
     """A piece of evidence, with what decides its place in the list and the advice."""
 
     column: Column

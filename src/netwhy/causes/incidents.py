@@ -1,9 +1,8 @@
 """Elements that fail in several KPIs at once are one incident, listed under the KPI that loses most."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Cause, Findings
 from netwhy.causes.terms import During
@@ -71,11 +70,11 @@ def _hitting(cause: Cause, kpis: list[str]) -> Cause:
     if not kpis or _is_known(cause):
         return cause
     said = None if cause.silent else f"It also hits {listed(kpis, len(kpis))}."
-    return structs.replace(cause, also_in=kpis, description=" ".join(filter(None, [cause.description, said])) or None)
+    return replace(cause, also_in=kpis, description=" ".join(filter(None, [cause.description, said])) or None)
 
 
 def _sharing_the_rest(causes: Sequence[Cause], before: Sequence[Cause]) -> list[Cause]:
     """The other causes' loss is counted in another section, so these have their shares of what is left."""
     left = 1 - sum(cause.cost.share for cause in before) + sum(cause.cost.share for cause in causes)
-    costs = [structs.replace(cause.cost, share=min(1, cause.cost.share / max(left, 1e-12))) for cause in causes]
-    return [structs.replace(cause, cost=cost) for cause, cost in zip(causes, costs, strict=True)]
+    costs = [replace(cause.cost, share=min(1, cause.cost.share / max(left, 1e-12))) for cause in causes]
+    return [replace(cause, cost=cost) for cause, cost in zip(causes, costs, strict=True)]

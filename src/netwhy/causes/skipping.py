@@ -1,10 +1,10 @@
 """Rows that have a KPI, and still must not count, such as copies of other rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.study import CAUSE, OBSERVED, ROW, SCORE, SECOND, SKIP_CODE, SKIPPED, Lead, RowCounts, Study
 from netwhy.causes.terms import first_selecting

@@ -8,12 +8,12 @@ cause that was mended at noon is fixed, and one that came back in the evening go
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.cause import Cause, Cost, Findings
 from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, OBSERVED, STANDS_FOR, CauseStatus, Judgement, Status, Study
@@ -33,8 +33,7 @@ MOST_PERIODS = 200
 _STEPS = [timedelta(minutes=minutes) for minutes in (1, 5, 15, 60, 180, 360, 1440, 10080)]
 
 
-@dataclass(frozen=True)
-class Known:
+class Known(Struct, frozen=True):
     """A cause from the model or from an earlier check."""
 
     cause: Cause
@@ -42,8 +41,7 @@ class Known:
     lead: int | None = None  # for a cause without terms, its place among the leads of the method that found it
 
 
-@dataclass(frozen=True)
-class RuleParts:
+class RuleParts(Struct, frozen=True):
     """A rule taken apart: `place` says which rows are comparable, and `signs` which of those may show the cause."""
 
     place: tuple[Term, ...]
@@ -82,8 +80,7 @@ class RuleParts:
         return pl.all_horizontal(rule_selects((*self.place, *self.onset)), *measured)
 
 
-@dataclass(frozen=True)
-class StatusDecision:
+class StatusDecision(Struct, frozen=True):
     status: Status
     spells: tuple[slice, ...] = ()  # the periods in which it was present
     since: int = 0  # the first period of the stretch, up to the data's end, on which the status rests
@@ -195,8 +192,7 @@ def statuses_by_share(study: Study, judgement: Judgement, known: Sequence[Known]
     return {one.cause.id: judged(one) for one in known}
 
 
-@dataclass(frozen=True)
-class _Stretch:
+class _Stretch(Struct, frozen=True):
     """The sums of the periods from `start` on, in words."""
 
     sums: pl.DataFrame

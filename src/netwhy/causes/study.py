@@ -1,12 +1,11 @@
 """What a method is given, and what it hands back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 
 from netwhy.causes.radio import RadioFacts, Sector
 from netwhy.causes.terms import Term
@@ -93,8 +92,7 @@ class Pending(Struct, frozen=True, array_like=True):
     sums: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Study:
+class Study(Struct, frozen=True):
     """The rows to be judged, for one KPI. Sentinels are gaps by now, and ignored columns are gone."""
 
     kpi: Kpi
@@ -118,8 +116,7 @@ class Study:
         return scope_of_kind(self.columns, kind)
 
 
-@dataclass(frozen=True)
-class MissingPeriods:
+class MissingPeriods(Struct, frozen=True):
     """The periods in which a cause's elements have no value. `observed` and `expected` are weighted sums."""
 
     absent_rows: int
@@ -131,8 +128,7 @@ class MissingPeriods:
     last: datetime | None
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(Struct, frozen=True):
     """Who should get the ticket, and what they should check first."""
 
     aspects: list[str]
@@ -140,8 +136,7 @@ class Advice:
     check_first: list[str]
 
 
-@dataclass(frozen=True)
-class Lead:
+class Lead(Struct, frozen=True):
     """A cause as a method finds it, before it is costed, described and ranked.
 
     What a method leaves at None is worked out from the lead's rows.
@@ -177,16 +172,14 @@ class Curve(Struct, frozen=True):
     expected: list[float]
 
 
-@dataclass(frozen=True)
-class CauseStatus:
+class CauseStatus(Struct, frozen=True):
     status: Status
     reason: str
     spells: tuple[tuple[datetime | None, datetime | None], ...] = ()  # when it was present; None is the data's edge
     leaning: float = 0  # the nats for its presence that the next check starts from
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Struct, frozen=True):
     """A method's answer: the study's parts with EXPECTED, SCORE, ANOMALY and CAUSE added."""
 
     parts: Parts[pl.DataFrame]

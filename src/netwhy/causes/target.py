@@ -1,9 +1,8 @@
 """Judging by a target that the user has set: the rows that miss it are the ones to explain."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Target
 from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, OBSERVED, CauseStatus, Judgement, Study, weight_of

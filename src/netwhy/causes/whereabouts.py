@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.advice import READ_THE_LOG
 from netwhy.causes.cause import Change, Findings, Members, Spot
@@ -82,7 +81,7 @@ def located(findings: Findings) -> Findings:
         changes = changed.get(cause.id, [])
         checks = [check for check in cause.check_first if not (changes and check == READ_THE_LOG)]
         causes.append(
-            structs.replace(
+            replace(
                 cause,
                 members=None if own is None else _members(keys, own),
                 spots=[] if points is None else _spots(points.filter(pl.col(CAUSE) == cause.id)),

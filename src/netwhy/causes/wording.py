@@ -4,9 +4,10 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
+
+from msgspec import Struct
 
 from netwhy.causes.cause import Account, Cause, Cost, Evidence, Target
 from netwhy.causes.comparison_wording import explanation_verdict, gap_verdict
@@ -42,8 +43,7 @@ def evidence_text(evidence: Evidence) -> str:
     return f"{evidence.column} = {evidence.value} in {percent(evidence.typical)} (usually {percent(evidence.usual)})"
 
 
-@dataclass(frozen=True)
-class CauseText:
+class CauseText(Struct, frozen=True):
     """A cause in words. The terminal, the page, tickets and alerts only lay these out."""
 
     cause: Cause

@@ -12,11 +12,11 @@ Three things tell them apart:
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from msgspec.structs import replace
 
 from netwhy.columns.column import Column, Role
@@ -163,8 +163,7 @@ def _basis(profile: Profile, category: bool) -> Floats:
     return np.column_stack([np.maximum(0, profile.ranks - knot) for knot in (0, 0.08, 0.35, 0.65, 0.92)])
 
 
-@dataclass(frozen=True)
-class _Fit:
+class _Fit(Struct, frozen=True):
     """What a set of conditions leaves unexplained."""
 
     residuals: Floats

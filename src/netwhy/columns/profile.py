@@ -1,10 +1,10 @@
 """What a column's values look like, whatever it is called."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.columns.glossary import Quantity
 from netwhy.stats.frames import numbers
@@ -13,8 +13,7 @@ from netwhy.stats.robust import Floats, Mask, distinct, median, quantiles, ranks
 _NEGATIVE_SENTINELS = (-1, -9, -99, -999, -9999, -32768)
 
 
-@dataclass(eq=False)
-class Profile:
+class Profile(Struct, eq=False, dict=True):
     """Facts about one column of a sample, each worked out when first asked for."""
 
     series: pl.Series

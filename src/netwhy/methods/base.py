@@ -5,11 +5,10 @@ Every `method.py` is imported on each run, so it imports what is heavy inside it
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 
 from netwhy.causes.status import Known
 from netwhy.causes.study import Judgement, Study, Weighing
@@ -22,8 +21,7 @@ from netwhy.tables import Formula
 Learned = TypeVar("Learned", bound=Struct)
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """A table as it is offered to a method, with the roles that its names and values give the columns."""
 
     parts: Parts[pl.DataFrame]
@@ -34,8 +32,7 @@ class Offer:
     settings: Settings
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(Struct, frozen=True):
     """How a method reads a table."""
 
     kpis: list[Kpi]
@@ -46,8 +43,7 @@ class Arrangement:
     layout: Any = None  # the method's own, handed back to `fit`
 
 
-@dataclass(frozen=True)
-class Fit(Generic[Learned]):
+class Fit(Struct, Generic[Learned], frozen=True):
     learned: Learned  # plain data: it is stored in model.json
     reusable: Any = None  # what fitting has worked out of these very rows, to spare `judge` the work; never stored
 

@@ -1,8 +1,8 @@
 """The result of `check`, as Python users meet it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.alerts import Delivery, DeliveryError, Routing, Watched, plan, read_routing, send
 from netwhy.causes.cause import Cause
@@ -32,10 +32,10 @@ class Check(Diagnosis):
         """The model with its feedback and its new causes, under the same ids."""
         model = self._state.laid_over(self._store.model)
         sections = [
-            structs.replace(section, causes=[structs.replace(cause, new=False) for cause in section.causes])
+            replace(section, causes=[replace(cause, new=False) for cause in section.causes])
             for section in model.sections
         ]
-        return structs.replace(model, sections=sections)
+        return replace(model, sections=sections)
 
     def save_model(self, path: AnyPath) -> None:
         """Write `updated_model`, with its state beside it. It replaces no file but a version of the same model."""

@@ -6,7 +6,6 @@ writing, so that overlapping runs lose nothing of each other's.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from operator import attrgetter
 from pathlib import Path
@@ -126,8 +125,7 @@ class State(Struct, kw_only=True):
         return structs.replace(model, sections=[updated(section) for section in model.sections])
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(Struct, frozen=True):
     """A model's state file. Without a `path`, every reading starts afresh and nothing is written."""
 
     model: Model

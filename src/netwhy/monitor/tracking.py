@@ -1,11 +1,10 @@
 """Following a cause from check to check: its status, its id, its feedback, and whether it should alert."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.alerts import Watched
 from netwhy.causes.assembly import importance, renumbered
@@ -26,7 +25,7 @@ FURTHEST_AHEAD = timedelta(days=31)  # of both today and the data's start; a lat
 def _first_found(cause: Cause) -> Cause:
     over = any(isinstance(term, During) and term.end for term in cause.terms)
     reason = "it came and went within this data" if over else "first found in this data"
-    return structs.replace(
+    return replace(
         cause,
         new=True,
         still_happening=not over,
@@ -67,7 +66,7 @@ def _enter(
     found = [(cause, at) for at, (_, one) in enumerate(pairs) for cause in one.causes if cause.id not in entries[at]]
     for cause, at in sorted(found, key=lambda pair: -importance(pair[0])):
         section, findings = pairs[at]
-        unannounced = structs.replace(cause, id=state.last_id + 1, last_seen=None, still_happening=False)
+        unannounced = replace(cause, id=state.last_id + 1, last_seen=None, still_happening=False)
         entries[at][cause.id] = state.add(section, unannounced, prevalence(findings, cause), today)
         state.inherit(section, [entries[at][cause.id]])
     followed = [_followed(findings, own, today) for (_, findings), own in zip(pairs, entries, strict=True)]
@@ -113,7 +112,7 @@ def _in_time(cause: Cause, entry: Entry, span: Span) -> Cause:
     if cause.status != "fixed" or not (entry.open and end and seen and end < seen):
         return cause
     reason = f"this data ends at {moment(end)}, and it was still seen at {moment(seen)}"
-    return structs.replace(cause, status="not observed", status_reason=reason, still_happening=None)
+    return replace(cause, status="not observed", status_reason=reason, still_happening=None)
 
 
 def _watched(
@@ -125,7 +124,7 @@ def _watched(
     came_and_went = not entry.open and latest != entry.cause.last_seen and cause.shows_by_rows
     outdated = bool(entry.gone_since and seen and seen <= entry.gone_since)
     if outdated and cause.status == "ongoing":
-        cause = structs.replace(cause, status_reason=f"{cause.status_reason}; later data has shown it fixed")
+        cause = replace(cause, status_reason=f"{cause.status_reason}; later data has shown it fixed")
     goes_on = cause.status == "ongoing" and not outdated
     alarming = (goes_on or (came_and_went and not outdated)) and not (cause.new and _is_doubtful(cause))
     waiting = cause.status == "not observed" and entry.open
@@ -137,7 +136,7 @@ def _watched(
     entry.cause.last_seen = latest
     if cause.occurs:
         entry.seen_on = today
-    cause = structs.replace(with_feedback(cause, entry.cause), new=entry.cause.new and cause.occurs)
+    cause = replace(with_feedback(cause, entry.cause), new=entry.cause.new and cause.occurs)
     heeded = not cause.accepted
     return Watched(entry.key, findings.kpi, findings.group, cause, alarming and heeded, waiting and heeded)
 

@@ -1,10 +1,10 @@
 """From an input to the findings of `compare`: its sides, its columns' roles, and a section for each pair and KPI."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import numbered_together, unjudged
 from netwhy.causes.cause import Findings
@@ -28,8 +28,7 @@ FEWEST_ON_A_SIDE = 5
 _WAYS = "Give two inputs, or one with --at TIME, --between COLUMN or --reference COLUMN."
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     """What is to be held against what."""
 
     second: Source | None = None
@@ -44,7 +43,7 @@ def run_comparison(
 ) -> tuple[Input, list[Findings]]:
     _refuse_misuse(question, settings)
     if question.reference:  # a formula too may be the reference
-        settings = structs.replace(settings, formulas=settings.formulas | _as_formula(question.reference))
+        settings = replace(settings, formulas=settings.formulas | _as_formula(question.reference))
     pair = None
     if question.second is not None:
         pair = sides.of_inputs(source, question.second, settings, cluster)
@@ -54,16 +53,16 @@ def run_comparison(
     forecasts = (
         [question.reference] if question.reference else [] if pair or question.between else sides.forecasts(loaded)
     )
-    hidden = structs.replace(loaded.settings, ignore=(*loaded.settings.ignore, *forecasts))
+    hidden = replace(loaded.settings, ignore=(*loaded.settings.ignore, *forecasts))
     chosen, notes = with_kpi(replace(loaded, settings=hidden))
-    loaded = replace(loaded, settings=structs.replace(loaded.settings, kpi=chosen.settings.kpi))
+    loaded = replace(loaded, settings=replace(loaded.settings, kpi=chosen.settings.kpi))
     directions = {
         kpi: _direction(replace(loaded, settings=chosen.settings), kpi, progress) for kpi in loaded.settings.kpi
     }
     several = []
     for group, rows in groups(loaded):
         for kpi, (lower, _) in directions.items():
-            own = replace(rows, settings=structs.replace(rows.settings, lower_is_better=lower))
+            own = replace(rows, settings=replace(rows.settings, lower_is_better=lower))
             pairs = [replace(pair, input=own)] if pair else list(_pairs(own, question, kpi, forecasts))
             sections = []
             for one in pairs:
@@ -100,9 +99,7 @@ def _direction(loaded: Input, kpi: str, progress: Progress) -> tuple[bool | None
     ):
         return settings.lower_is_better, None
     # A diagnosis uses its parts up, so it gets a list of its own.
-    whole = replace(
-        loaded, parts=loaded.parts.map(pl.DataFrame.clone), settings=structs.replace(settings, kpi=(kpi,), by=None)
-    )
+    whole = replace(loaded, parts=loaded.parts.map(pl.DataFrame.clone), settings=replace(settings, kpi=(kpi,), by=None))
     findings = fit_and_judge(whole, progress)[0]
     lower, how = findings.kpi.lower_is_better, ", so both were examined" * bool(findings.account)
     side, opposite = ("lower", "higher") if lower else ("higher", "lower")

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Findings
 from netwhy.causes.study import SKIPPED, UNBIASED
@@ -38,8 +38,7 @@ class Seen(Struct, frozen=True, kw_only=True, omit_defaults=True):
     levels: tuple[str, ...] | None = None  # likewise
 
 
-@dataclass(frozen=True)
-class AlignedInput:
+class AlignedInput(Struct, frozen=True):
     """Fresh input in the model's terms. Columns that cannot be used are blank, and unseen conditions are skipped."""
 
     input: Input
@@ -130,14 +129,14 @@ def _limited(seen: Seen, column: Column, extent: pl.Series) -> Seen:
     """With the values of a condition for which the expectation holds."""
     if column.kind == "category":
         levels = extent.to_frame().select(_label(column.name, extent.dtype).unique().sort()).to_series()
-        return structs.replace(seen, levels=tuple(levels)) if len(levels) <= MOST_LEVELS else seen
+        return replace(seen, levels=tuple(levels)) if len(levels) <= MOST_LEVELS else seen
     if not len(extent) or not extent.dtype.is_numeric():
         return seen
     low, high = float(numbers(extent).min()), float(numbers(extent).max())
     margin = BEYOND_RANGE * (high - low or abs(high) or 1)
     quantity = quantity_of(column.quantity)
     stays_positive = low > 0 and not (quantity and (quantity.decibels or quantity.aspect == "radio"))
-    return structs.replace(seen, bounds=(max(low - margin, low / 4) if stays_positive else low - margin, high + margin))
+    return replace(seen, bounds=(max(low - margin, low / 4) if stays_positive else low - margin, high + margin))
 
 
 def _label(name: str, dtype: pl.DataType) -> pl.Expr:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Findings
 from netwhy.causes.status import Known
@@ -147,7 +146,7 @@ def _conditions(columns: Sequence[Column], settings: Settings) -> list[Column]:
         quantity = quantity_of(column.quantity)
         if column.name in given or settings.conditions is not None or column.role not in ("condition", "evidence"):
             return column.role == "condition"
-        by_name = structs.replace(column, role="condition") if quantity and quantity.role == "condition" else column
+        by_name = replace(column, role="condition") if quantity and quantity.role == "condition" else column
         return across_elements(by_name).role == "condition"
 
     return [column for column in columns if is_condition(column)]

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import DRAW, FILE, LINE, ROW, SKIPPED, drawn, scope_of_kind
 from netwhy.cluster.connecting import spread
@@ -53,8 +53,7 @@ IN_PIECES_FROM = 100 << 20  # bytes on disk
 SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 10_000_000
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True, dict=True):
     """Every data row, with ROW, DRAW, FILE, LINE and SKIPPED beside the user's columns."""
 
     parts: Parts[pl.DataFrame]
@@ -103,7 +102,7 @@ def _loaded(source: Source, settings: Settings, cluster: object) -> Input:
     if settings.where:
         true, discreet = in_both_forms(settings.where, shown)
         tables = tables.map(partial(keep_where, condition=true, shown_as=without_identities(discreet, hint=3)))
-        settings = structs.replace(settings, where=discreet)
+        settings = replace(settings, where=discreet)
     if any(shown.values()):
         tables = tables.spend(lambda table: replace(table, frame=pseudonymised(table.frame, shown)))
     files = {file: pseudonyms.within(file) for head in heads for file in _files(head)}
@@ -115,7 +114,7 @@ def _loaded(source: Source, settings: Settings, cluster: object) -> Input:
         parts = LocalParts([part for cut in parts.spend(_cut) for part in cut])
     first = next(place for place, length in enumerate(lengths) if length)
     decisions = list(dict.fromkeys(_discreet(decision) for head in heads for decision in head.decisions))
-    settled = structs.replace(settings, read=heads[first].settled)
+    settled = replace(settings, read=heads[first].settled)
     return Input(parts, heads[first].frame.columns, settled, decisions, heads[first].formulas, sites)
 
 
@@ -148,7 +147,7 @@ def _renamed(table: Table, names: dict[str, str]) -> Table:
     known = {
         name: kind for name, kind in table.settled.known_types.items() if name not in names or kind == "cumulative"
     }
-    return replace(table, frame=table.frame.rename(names), settled=structs.replace(table.settled, known_types=known))
+    return replace(table, frame=table.frame.rename(names), settled=replace(table.settled, known_types=known))
 
 
 def _with_equipment_as_scopes(tables: Parts[Table], settings: Settings) -> Settings:
@@ -158,7 +157,7 @@ def _with_equipment_as_scopes(tables: Parts[Table], settings: Settings) -> Setti
         found += tables.gather(lambda table: server_addresses(table.frame))
     taken = settings.given("condition", "evidence", "twin", "ignored")
     scopes = [name for names in found for name in names if name not in taken]
-    return structs.replace(settings, roles=dict.fromkeys(scopes, "scope") | settings.roles)
+    return replace(settings, roles=dict.fromkeys(scopes, "scope") | settings.roles)
 
 
 def _pseudonyms_by_column(
@@ -239,7 +238,7 @@ def _naming_texts(settings: Settings) -> list[str]:
 def _discreet(decision: Decision) -> Decision:
     """Decisions quote cells, such as a footer or a key without a match, before any column is known to be private."""
     hidden = {field: without_identities(getattr(decision, field)) for field in ("subject", "choice", "override")}
-    return structs.replace(decision, **hidden)
+    return replace(decision, **hidden)
 
 
 def _files(table: Table) -> list[str]:
@@ -262,7 +261,7 @@ def _spelled_as(settings: Settings, columns: Sequence[str]) -> Settings:
     spelled = {field: _names(names, present) for field, names in lists.items() if names}
     roles = {_spelled(name, present): role for name, role in settings.roles.items()}
     single = {field: _spelled(name, present) for field in ("by", "weight") if (name := getattr(settings, field))}
-    return structs.replace(settings, kpi=kpis, formulas=formulas, roles=roles, **spelled, **single)
+    return replace(settings, kpi=kpis, formulas=formulas, roles=roles, **spelled, **single)
 
 
 def notes_on_reading(loaded: Input, needed: Collection[str] = ()) -> list[str]:
@@ -289,7 +288,7 @@ def with_kpi(loaded: Input) -> tuple[Input, list[str]]:
     rates = [one.name for one in sample if one.dtype.is_numeric() and any(names_one(one.name, own) for own in _RATES)]
     others = " or ".join([name for name in rates if name != kpi][:3])
     note = f"{kpi} was taken as the KPI; --kpi chooses another{f', such as {others}' if others else ''}."
-    return replace(loaded, settings=structs.replace(loaded.settings, kpi=(kpi,))), [note, *lost]
+    return replace(loaded, settings=replace(loaded.settings, kpi=(kpi,))), [note, *lost]
 
 
 def _with_origin(numbered: tuple[int, Table], starts: Sequence[int], files: dict[str, str]) -> pl.DataFrame:

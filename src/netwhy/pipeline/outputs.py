@@ -133,7 +133,9 @@ def summarise(several: Sequence[Findings], decisions: list[Decision], counts: Ro
 
 
 def _section(findings: Findings) -> SectionSummary:
-    shared = {name: value for name, value in vars(findings).items() if name in SectionSummary.__struct_fields__}
+    shared = {
+        name: value for name, value in structs.asdict(findings).items() if name in SectionSummary.__struct_fields__
+    }
     offenders = None if findings.gap or findings.explanation else worst_offenders(findings)
     section = SectionSummary(
         **shared, offenders=offenders, cause_ids=[cause.id for cause in findings.causes], verdict=""

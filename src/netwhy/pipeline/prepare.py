@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.skipping import without_copies
 from netwhy.causes.study import (
@@ -38,8 +39,7 @@ SMALL_TABLE = 300
 MOST_GROUPS = 100
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     method: Method[Any]
     arrangement: Arrangement
     study: Study  # of the first KPI

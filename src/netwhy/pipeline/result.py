@@ -1,14 +1,14 @@
 """The result of `diagnose` and `check`, as Python users meet it."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Cause, Findings
 from netwhy.causes.study import RowCounts
@@ -91,6 +91,7 @@ class Diagnosis:
         It refuses to replace an input, or any file that is not as netwhy wrote it. With `rows_to`, a new folder
         or URL, the rows go there as Parquet files and not into rows.csv.
         """
+        from netwhy.pipeline.report import Report
         from netwhy.report.geojson import cause_features, has_positions, write_features, write_geojson
 
         writers: dict[str, Writer] = {} if rows_to else {"rows.csv": partial(write_csv, self._row_parts)}
@@ -100,9 +101,9 @@ class Diagnosis:
         if features := cause_features(self.findings):
             writers["causes.geojson"] = partial(write_features, features)
         texts = ({"model.json": as_json(self.model)} if self.model else {}) | self.report.texts()
-        summary = structs.replace(self.summary, written=[*writers, "findings.json", *texts])
+        summary = replace(self.summary, written=[*writers, "findings.json", *texts])
         texts["findings.json"] = as_json(summary.packed())
-        writers["report.html"] = lambda path: write_text(path, replace(self.report, summary=summary).html())
+        writers["report.html"] = lambda path: write_text(path, Report(summary, self.report.samples).html())
         writers |= {name: partial(write_text, text=text) for name, text in texts.items()}
         inputs = [*summary.inputs, *(self.model.settings.join if self.model else ())]
         # A check writes no model, and must leave the one that it was given.

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import assemble, numbered_together, unjudged, without_any_result
 from netwhy.causes.cause import Cause, Cost, Findings
@@ -114,7 +113,7 @@ def _fitted(group: str | None, loaded: Input, kpis: Sequence[str], last_use: boo
         return _fitted_one_way(group, loaded, kpis, last_use, progress)
 
     def taking(lower: bool) -> Findings:
-        told = replace(loaded, settings=structs.replace(settings, lower_is_better=lower))
+        told = replace(loaded, settings=replace(settings, lower_is_better=lower))
         return _fitted_one_way(group, told, kpis, last_use and lower, progress)
 
     if (low := taking(lower=False)).account is None:
@@ -194,7 +193,7 @@ def _left_out(fresh: AlignedInput, section: Section, method: str, why: str) -> F
 
 def _continued(cause: Cause, earlier: Cause, now: CauseStatus) -> Cause:
     """Fresh figures under the first description, so that a cause does not change hands from day to day."""
-    return structs.replace(
+    return replace(
         cause,
         rule=earlier.rule,
         terms=earlier.terms,
@@ -216,4 +215,4 @@ def _continued(cause: Cause, earlier: Cause, now: CauseStatus) -> Cause:
 
 
 def _without_rows(cause: Cause) -> Cause:
-    return structs.replace(cause, rows=0, absent_rows=0, cost=_NO_COST, evidence=[], first_seen=None, last_seen=None)
+    return replace(cause, rows=0, absent_rows=0, cost=_NO_COST, evidence=[], first_seen=None, last_seen=None)

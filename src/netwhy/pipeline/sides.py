@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from os import PathLike
@@ -10,7 +9,8 @@ from pathlib import PurePath
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import ROW, SECOND, SKIPPED, ends_of, scope_of_kind
 from netwhy.causes.terms import During, OneOf, Value, exact, moment
@@ -32,8 +32,7 @@ Time = str | datetime | date
 _EPOCHS = (1, 1e3, 1e6, 1e9)  # units in a second
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(Struct, frozen=True):
     """Rows with SECOND. The causes are the second side's."""
 
     input: Input
@@ -46,7 +45,7 @@ def of_inputs(first: Source, second: Source, settings: Settings, cluster: object
 
     def both_of(leading: Source, following: Source) -> tuple[Input, Input]:
         loaded = load(leading, settings, cluster)
-        alike = structs.replace(settings, read=loaded.settings.read, roles=loaded.settings.roles)
+        alike = replace(settings, read=loaded.settings.read, roles=loaded.settings.roles)
         return loaded, load(following, alike, cluster)
 
     try:
@@ -106,8 +105,8 @@ def at_time(source: Source, settings: Settings, cluster: object, at: Time) -> Pa
     when, settings = _on_the_table_clock(_parsed(at), settings)
     loaded = load(source, settings, cluster)
     if not _time_column(loaded) and (epoch := _epoch_column(loaded, when)):
-        read = structs.replace(settings.read, types=settings.read.types | {epoch: "time"})
-        loaded = load(source, structs.replace(settings, read=read), cluster)
+        read = replace(settings.read, types=settings.read.types | {epoch: "time"})
+        loaded = load(source, replace(settings, read=read), cluster)
     if not (time := _time_column(loaded)):
         raise NetwhyError("--at needs a column of times, and there is none. Name it with --type COLUMN=time.")
     return divided_at(loaded, time, when)
@@ -146,7 +145,7 @@ def _on_the_table_clock(when: datetime, settings: Settings) -> tuple[datetime, S
             raise NetwhyError("Give --at without its offset, or name the zone with --time-zone.")
         zone = f"Etc/GMT{-hours:+d}" if hours else "UTC"
     local = when.astimezone(zone_named(zone)).replace(tzinfo=None)
-    return local, structs.replace(settings, read=structs.replace(settings.read, time_zone=zone))
+    return local, replace(settings, read=replace(settings.read, time_zone=zone))
 
 
 def _time_column(loaded: Input) -> str | None:

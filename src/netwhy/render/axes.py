@@ -1,11 +1,12 @@
 """Axes: where a value falls between 0 and 1, and which round values are marked."""
 
 import math
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from netwhy.stats.robust import Floats, quantiles
@@ -21,8 +22,7 @@ _TIME_STEPS = (
 )
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     """From `low` at the left or bottom to `high`."""
 
     low: float = 0

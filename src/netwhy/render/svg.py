@@ -6,10 +6,10 @@ policy allows no `style` attribute.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 from markupsafe import Markup, escape
+from msgspec import Struct, field
 from numpy.typing import ArrayLike
 
 from netwhy.render.axes import Axis
@@ -49,8 +49,7 @@ def bar(pieces: Sequence[tuple[float, str]], class_: str = "meter") -> Markup:
     return tag("svg", *drawn, class_=class_, aria_hidden="true")
 
 
-@dataclass
-class Plot:
+class Plot(Struct):
     """Marks in the data's units, later ones on top. `paint` is a class; a mark with a `cause` can be highlighted."""
 
     x: Axis

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from string import ascii_uppercase
 
 import numpy as np
 from markupsafe import Markup
+from msgspec import Struct
 
 from netwhy.causes.cause import Cause
 from netwhy.causes.radio import Sector
@@ -25,8 +25,7 @@ MOST_SECTORS = 400  # more would hide the rows
 LINKED_CELLS, LINKED_ROWS = 2, 24  # lines go from some of a cause's rows to its first cells
 
 
-@dataclass(frozen=True)
-class Map:
+class Map(Struct, frozen=True):
     """The sample's positions, in metres east and north of their middle."""
 
     scene: Scene

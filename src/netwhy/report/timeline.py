@@ -1,11 +1,11 @@
 """When the rows were measured: the KPI against its expectation, and each cause's rows."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
 from markupsafe import Markup
+from msgspec import Struct
 
 from netwhy.causes.cause import Cause
 from netwhy.render.axes import DAY, EPOCH, Axis, number_axis, time_axis, time_label, time_step
@@ -22,8 +22,7 @@ MOST_DAYS = 60  # whose names fit side by side, set upright
 AROUND = 0.2  # of a cause's period, which its card shows before and after it
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True, dict=True):
     """Periods of `step` seconds, each in a slot along the picture.
 
     Drive tests are a few busy hours among weeks of nothing, so long pauses are cut out.

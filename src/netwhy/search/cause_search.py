@@ -8,7 +8,6 @@ import copy
 import heapq
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count, islice
 from statistics import NormalDist
@@ -16,6 +15,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.terms import OneOf, Term
 from netwhy.columns import Column
@@ -59,8 +59,7 @@ class Null(Struct, frozen=True):
     between_sd: float
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
+class Found(Struct, frozen=True, eq=False):
     """A rule, judged on the rows that were free when it was tried."""
 
     terms: tuple[Term, ...]

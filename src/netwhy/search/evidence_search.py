@@ -6,12 +6,12 @@ KPI among normal rows, in residual SDs: a column that merely follows the KPI has
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.evidence import KpiRegression
 from netwhy.causes.study import DRAW, OBSERVED, STANDS_FOR
@@ -35,8 +35,7 @@ ROWS_FOR_Z = 600
 _GRADE = "netwhy:grade"
 
 
-@dataclass(frozen=True, eq=False)
-class Clue:
+class Clue(Struct, frozen=True, eq=False):
     term: Term
     inside: Mask  # in the draw
     merit: float

@@ -4,9 +4,8 @@ Rows are sorted into *grades* by their deviation and spread, so that any set of 
 and any statistic of a row is a look-up.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from netwhy.search.expectation import SPREAD_RANGE
@@ -38,8 +37,7 @@ def residuals_of_grades(usual_spread: float) -> Floats:
     return np.outer(_SPREADS * usual_spread, _Z).ravel()
 
 
-@dataclass(frozen=True)
-class LikelihoodRatios:
+class LikelihoodRatios(Struct, frozen=True):
     """Log-likelihood ratios by grade. Each has a mean exponential of 1 over the rows that it was fitted to, so a set
     of them drawn by chance reaches a sum of s with a probability of exp(-s) at most."""
 

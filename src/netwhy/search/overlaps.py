@@ -6,10 +6,10 @@ A rule that lies mostly within another keeps its rows, and one on the KPI itself
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from netwhy.causes.study import OBSERVED
 from netwhy.causes.terms import Term

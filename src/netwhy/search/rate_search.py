@@ -5,10 +5,10 @@ Rules are grown as for any other gain, and then tested against the rest of the r
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from netwhy.causes.terms import Term, rule_selects
 from netwhy.parts import Parts
@@ -25,8 +25,7 @@ _COMMON = 0.3  # however many rows are marked, no higher share is taken for norm
 _MARKS = np.array([0.0, -1.0])  # by grade, in the place of residuals
 
 
-@dataclass(frozen=True)
-class Cluster:
+class Cluster(Struct, frozen=True):
     """A rule, with the rows that earlier rules left to it."""
 
     terms: tuple[Term, ...]

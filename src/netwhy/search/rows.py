@@ -1,10 +1,11 @@
 """One part of the table as the search sees it. Every method here returns a small sum, or another `Rows`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from netwhy.causes.study import DRAW, EXPECTED, OBSERVED, WEIGHT
@@ -22,8 +23,7 @@ Bins = tuple[int, range | Ints]  # an axis's place in the list of axes, and some
 _BATCH = 1 << 14  # rows counted at once, so that the work stays in the processor's cache
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     frame: pl.DataFrame
     bins: NDArray[np.uint16 | np.uint32]  # a row for each axis
     grades: NDArray[np.uint16]

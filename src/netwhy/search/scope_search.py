@@ -8,10 +8,11 @@ Rules are improved by hill climbing.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.terms import Term
 from netwhy.parts import Parts
@@ -34,8 +35,7 @@ HISTOGRAMS_KEPT = 6  # about what refining one rule asks for again
 ROWS, RESIDUALS, LEANING, GAINS = 0, 1, 2, slice(3, None)
 
 
-@dataclass(frozen=True, eq=False)
-class Scope:
+class Scope(Struct, frozen=True, eq=False, dict=True):
     picks: tuple[Pick, ...]
     sums: Floats
 

@@ -22,7 +22,7 @@ Results = dict[str, str | None]  # by counter
 class CounterFile:
     """A base for the readers, which handle the `opened` and `closed` elements and `add` what they find.
 
-    Nearly all elements are results. So those that hold them are built without a call for each, and given to `take`.
+    The elements that hold an object's results are built whole, and given to `take`.
 
     expat itself fetches nothing, and a file that declares entities is refused before any is used.
     """
@@ -111,10 +111,13 @@ class CounterFile:
         if self.depth and local_name(tag) in self.records:
             self._build(tag, attributes)
             return
+        self._descend()
+        self.opened(local_name(tag), attributes)
+
+    def _descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"nests elements more than {MAX_NESTING} deep")
-        self.opened(local_name(tag), attributes)
 
     def _end(self, tag: str) -> None:
         self.closed(local_name(tag), "".join(self._texts).strip())
@@ -123,14 +126,19 @@ class CounterFile:
 
     def _build(self, tag: str, attributes: dict[str, str]) -> None:
         builder, line = TreeBuilder(), self.line
-        record = builder.start(tag, attributes)
+
+        def start(tag: str, attributes: dict[str, str]) -> Element:
+            self._descend()
+            return builder.start(tag, attributes)
 
         def end(tag: str) -> None:
+            self.depth -= 1
             if builder.end(tag) is record:
                 self._listen(self._start, self._end, self._texts.append)
                 self.take(record, line)
 
-        self._listen(builder.start, end, builder.data)
+        record = start(tag, attributes)
+        self._listen(start, end, builder.data)
 
     def _refuse_entity(self, entity: str, *_: object) -> None:
         raise self.error(f"has the XML entity {entity!r}, and entities are never expanded")

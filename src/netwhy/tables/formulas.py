@@ -6,12 +6,12 @@ engineers type as their tools spell them (`RRC.ConnEstabAtt`, `SINR (dB)`), and 
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.names import is_safe, no_such_column, quoted

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.names import name_key, no_such_column, tidy_names
@@ -20,8 +21,7 @@ _TIME_OF_CHANGE = re.compile(r"(date)?time(stamp)?|date|when|.*(chang|since|from
 _PARAMETER = re.compile(r"param(eter)?(name)?|attribute(name)?|setting")
 
 
-@dataclass(frozen=True)
-class Join:
+class Join(Struct, frozen=True):
     """A join that is settled, and can be applied to each split of a table."""
 
     keys: list[str]  # columns of the table

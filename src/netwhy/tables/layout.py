@@ -6,10 +6,10 @@ What is no data in between is taken out too: blank rows, comments, repeated head
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 
 import polars as pl
+from msgspec import Struct, field
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.cells import NUMBER_GAP, is_date, is_gap, is_value, is_word, whole
@@ -36,8 +36,7 @@ _NO_NAME = whole(f"{NUMBER_GAP}|(?i:true|false)")
 _REMARK = re.compile(r"[:#`*=\x1a]|^\d+ [a-z]|\w \w+ \w")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """The shape of a table, as its first rows show it."""
 
     header: Row  # as written; empty if there is none

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.tables.layout import is_summary
 from netwhy.tables.limits import CELLS_PER_VALUE, check_cells

@@ -1,9 +1,9 @@
 """What the reader of each format hands on: rows whose cells have no types yet."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import polars as pl
+from msgspec import Struct, field
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.limits import CELLS_PER_VALUE, check_cells
@@ -36,8 +36,7 @@ class NoTableError(NetwhyError):
         return Decision(self.args[0], f"passed over: it {self.args[1]}")
 
 
-@dataclass
-class RawTable:
+class RawTable(Struct):
     """Rows of one or more files, with FILE and LINE. Text cells are still as written."""
 
     frame: pl.DataFrame

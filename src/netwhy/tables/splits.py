@@ -7,11 +7,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.parts import LocalParts
 from netwhy.tables.content import Content, reading
@@ -30,8 +30,7 @@ SAMPLE_FILES = 24
 SAMPLE_ROWS = 100_000  # of a Parquet file
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Struct, frozen=True):
     """Some files, or a range of the rows of one Parquet file. It is small, and can be pickled."""
 
     files: tuple[File, ...]
@@ -55,7 +54,7 @@ def plan_splits(
         return [whole]  # an increase needs the row before, and a connection its packets, which another split may hold
     if not any(file.name.lower().endswith(".zip") for file in files):
         labels = path_labels([file.name for file in files], options.path_columns)
-        settled = structs.replace(settled, path_columns=tuple(labels))
+        settled = replace(settled, path_columns=tuple(labels))
     splits[0] = replace(splits[0], decisions=whole.decisions)
     return [replace(split, options=settled) for split in splits]
 

@@ -1,11 +1,11 @@
 """A table as read: typed columns, where each row came from, and the decisions taken on the way."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.options import ReadOptions
@@ -33,8 +33,7 @@ class Formula(Struct, frozen=True):
     trials: str | None = None  # for a ratio, the expression of its denominator
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """One row for every data row of the input, in order.
 
     Columns of `frame` are numeric, Boolean, String or Datetime("us") without a zone. Gaps are null, never NaN.

@@ -1,11 +1,12 @@
 """What the first side leads one to expect of each row of the second: in its conditions, and in its scopes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import DRAW, EXPECTED, OBSERVED, TRIALS, Study, weight_of
 from netwhy.columns.kpi import Scale
@@ -23,8 +24,7 @@ MANY_PEERS = 20
 _CENTRE, _TARGET, _LEVEL = "netwhy:centre", "netwhy:target", "netwhy:level"
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True, dict=True):
     study: Study  # its rows have BY_CONDITIONS, EXPECTED, APART, their groups, and what the losses need
     ticks: Ticks
     groupings: list[Grouping]
@@ -70,8 +70,7 @@ class Baseline:
         return len(self.study.sample) > 5 * self.study.sample[self.ticks.position].n_unique()
 
 
-@dataclass(frozen=True)
-class CountedRatio:
+class CountedRatio(Struct, frozen=True):
     """How a ratio of counts gives back its failures, or whatever else there should be few of."""
 
     whole: float  # the KPI of a row in which all trials count

@@ -7,12 +7,13 @@ in `significance`. What all rows have lost is a change of its own, and further r
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.terms import During, OneOf, Term, rule_selects
 from netwhy.columns import Column
@@ -34,8 +35,7 @@ FRINGE = 0.25  # of a change's size
 NATS_WITHOUT_PEERS = 4.5  # three standard errors
 
 
-@dataclass(frozen=True)
-class ChangedRows:
+class ChangedRows(Struct, frozen=True):
     terms: tuple[Term, ...]  # none for all rows
     loss: float
     nats: float  # beyond its cost

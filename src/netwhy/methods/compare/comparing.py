@@ -1,12 +1,11 @@
 """A comparison from end to end: the gap, the changes that were made, and the rules for what got worse or better."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import assemble
 from netwhy.causes.cause import Findings
@@ -49,7 +48,7 @@ def compare(study: Study, sides: Sides) -> Findings:
     gap = gap_of(baseline, sides)
     improvements = [improvement(baseline, sides, rule) for rule in better]
     improvements.sort(key=lambda one: -one.rows * abs(one.observed - one.expected))
-    gap = structs.replace(gap, improvements=improvements, effects=[effect for _, effect in effects])
+    gap = replace(gap, improvements=improvements, effects=[effect for _, effect in effects])
     notes = remarks(baseline, sides, gap, settings)
     notes += [f"The search stopped at {MOST_CHANGES} rules; there may be more."] * (
         max(map(len, (worse, better))) >= MOST_CHANGES
@@ -70,7 +69,7 @@ def _with_single_trials(study: Study) -> Study:
 def _as_setting(column: Column, made: Sequence[Rollout]) -> Column:
     if all(column.name != rollout.column for rollout in made):
         return column
-    return structs.replace(column, role="scope", kind="category", reason="it was changed on some elements")
+    return replace(column, role="scope", kind="category", reason="it was changed on some elements")
 
 
 def _rules(baseline: Baseline, sides: Sides, effects: Sequence[tuple[Rollout, Effect]]) -> list[Rule]:
@@ -139,7 +138,7 @@ def _axes(baseline: Baseline, sides: Sides, with_conditions: bool) -> list[Axis]
     second = within(baseline.study, IS_SECOND)
     roles = ("scope", "condition") if with_conditions else ("scope",)
     columns = [
-        structs.replace(column, role="scope")
+        replace(column, role="scope")
         for column in second.columns
         if column.role in roles and (column.role == "scope" or column.kind == "category")
         if column.name != sides.column and column.name not in baseline.left_out
@@ -155,7 +154,7 @@ def _findings(baseline: Baseline, sides: Sides, worse: Sequence[Rule]) -> Findin
     study = baseline.study
     judged = study.parts.map(partial(_judged, rules=worse, losses=baseline.like_for_like, sign=study.kpi.sign))
     second = within(replace(study, parts=judged), IS_SECOND)
-    second = replace(second, counts=structs.replace(study.counts, used=second.parts.total(len)), target=None)
+    second = replace(second, counts=replace(study.counts, used=second.parts.total(len)), target=None)
     leads = [described(baseline, sides, rule) for rule in worse]
     findings = assemble(second, Judgement(second.parts, leads, counts=study.counts), METHOD)
     return replace(located(findings), judged=judged)

@@ -5,10 +5,10 @@ curves come from variation within each side. A difference is divided among the c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.comparison import Step
 from netwhy.causes.study import EXPECTED, OBSERVED, SECOND, weight_of
@@ -23,8 +23,7 @@ BY_CONDITIONS = "netwhy:by_conditions"  # the first side's mean KPI in the row's
 ROWS_IN_A_BAND = 400
 
 
-@dataclass(frozen=True)
-class ConditionModel:
+class ConditionModel(Struct, frozen=True):
     expectation: Expectation
     amount: Amount
     bands: tuple[Floats, Floats]  # expected amounts, and by what the first side's mean differs from each

@@ -1,9 +1,10 @@
 """A rule of a comparison as a cause or an improvement: its evidence against its own past, its kind and its team."""
 
 import math
-from dataclasses import dataclass, replace
 
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.advice import advise, outage
 from netwhy.causes.assembly import FEWEST_TO_COMPARE
@@ -22,8 +23,7 @@ ROWS_DESCRIBED = 5000
 _OFF_AIR = "Check that cell's alarms, power and radio unit, and whether it was locked or given another identity."
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """A change, for the worse or the better."""
 
     terms: tuple[Term, ...]

@@ -6,12 +6,12 @@ the same estimate for unchanged elements, as if they had been changed then.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.comparison import Effect
 from netwhy.causes.study import OBSERVED, Study, weight_of
@@ -28,8 +28,7 @@ MATCHES, FEWEST_CONTROLS, PLACEBOS = 10, 3, 100
 MANY_ELEMENTS = 20
 
 
-@dataclass(frozen=True)
-class Rollout:
+class Rollout(Struct, frozen=True):
     """A setting that took a new value once on some elements."""
 
     column: str
@@ -167,16 +166,14 @@ def effect_of(study: Study, rollout: Rollout, others: Sequence[Rollout]) -> Effe
     )
 
 
-@dataclass(frozen=True)
-class _Estimate:
+class _Estimate(Struct, frozen=True):
     observed: float
     expected: float
     weight: float
     controls: Ints
 
 
-@dataclass(frozen=True)
-class _Panel:
+class _Panel(Struct, frozen=True):
     """A row for each element, the changed ones first, and a column for each period."""
 
     values: Floats  # amounts; 0 in a gap

@@ -1,11 +1,11 @@
 """Why one selection of rows has the value that it has: its rank, the steps from the typical value, and its history."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import renumbered
 from netwhy.causes.cause import Findings

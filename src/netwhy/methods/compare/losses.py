@@ -4,11 +4,12 @@ Measurements go by the one search's likelihood ratios, under the first side's ow
 failures go by a negative binomial likelihood, so that 2 in 3 says less than 2,000 in 3,000.
 """
 
-from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from netwhy.causes.study import EXPECTED, OBSERVED
@@ -69,8 +70,7 @@ class Losses(Protocol):
         """The same in the other direction."""
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(Struct, frozen=True):
     residual: str
     width: pl.Expr  # each row's spread
     usual_spread: float
@@ -125,8 +125,7 @@ class Measured:
         return replace(self, direction=-self.direction, common=-self.common)
 
 
-@dataclass(frozen=True)
-class Counted:
+class Counted(Struct, frozen=True):
     """variance = clustering * (mean + overdispersion * mean^2)"""
 
     overdispersion: float

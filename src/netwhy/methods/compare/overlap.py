@@ -5,10 +5,10 @@ A row without one is not judged. Its difference is put down to the place or the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.study import Study
 from netwhy.columns import Column
@@ -26,15 +26,13 @@ LEAST_EFFECT = 0.03  # in quality; the range of a condition that does less does 
 _BESIDE = np.add.outer(np.array([-1, 0, 1]) << 32, [-1, 0, 1]).ravel()
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(Struct, frozen=True):
     column: str
     is_place: bool
     outside: pl.Expr
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(Struct, frozen=True):
     tests: list[Test]
 
     @classmethod

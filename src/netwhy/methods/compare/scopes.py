@@ -6,7 +6,6 @@ are fitted by backfitting, and shrunk as random effects are (empirical Bayes), u
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from itertools import combinations
@@ -14,6 +13,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.study import SECOND, Study
 from netwhy.causes.terms import METRES_PER_DEGREE, metres_per_degree_east
@@ -28,8 +28,7 @@ PLACES = ("cell", "site", "place")  # in the glossary
 Noise = Literal["constant", "proportional", "poisson"]  # how a row's spread goes with its mean
 
 
-@dataclass(frozen=True)
-class Grouping:
+class Grouping(Struct, frozen=True):
     """A division of the rows. `annotate` puts each row's group in the column `name`."""
 
     name: str
@@ -48,8 +47,7 @@ class Grouping:
         return np.array([np.bincount(groups, own, len(self.keys)) for own in values])
 
 
-@dataclass(frozen=True)
-class FlatMap:
+class FlatMap(Struct, frozen=True):
     """Metres east and north, on a flat map around the first side's rows."""
 
     east: pl.Expr

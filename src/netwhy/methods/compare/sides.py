@@ -1,9 +1,9 @@
 """The two sides of a comparison, and the order in which their rows were measured."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import ROW, SECOND, Study, weight_of
 from netwhy.causes.terms import During, Term
@@ -16,8 +16,7 @@ MOST_TICKS, FEWEST_TICKS = 2000, 4
 IS_SECOND = pl.col(SECOND)
 
 
-@dataclass(frozen=True)
-class Sides:
+class Sides(Struct, frozen=True):
     names: tuple[str, str]
     terms: tuple[Term, ...] = ()  # they select the second side, where a rule can
     column: str | None = None  # whose values the sides are
@@ -31,8 +30,7 @@ class Sides:
         return tuple(During(t.column, t.start or start, t.end) if isinstance(t, During) else t for t in terms)
 
 
-@dataclass(frozen=True)
-class Ticks:
+class Ticks(Struct, frozen=True):
     """Stretches with about equal numbers of rows, by time or else by place in the input."""
 
     position: str
@@ -84,8 +82,7 @@ def category_scopes(columns: list[Column]) -> list[Column]:
     return [column for column in columns if (column.role, column.kind) == ("scope", "category")]
 
 
-@dataclass(frozen=True)
-class Amount:
+class Amount(Struct, frozen=True):
     """The KPI as the amount that faults and busy days multiply: a rate itself, but the failures of a success rate."""
 
     top: float | None  # the KPI is this, less the amount

@@ -7,11 +7,12 @@ rows, the scatter of the rule's own stretches of time (batch means), and how far
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.terms import During, OneOf, Term, rule_selects
 from netwhy.methods.compare.baseline import Baseline
@@ -28,8 +29,7 @@ MOST_ROWS = 0.7
 _SUMS = [f"netwhy:sum{place}" for place in range(3)]
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     loss: float
     elsewhere: float  # what the other rows lose, or the worst like stretch of the first side
     variance: float

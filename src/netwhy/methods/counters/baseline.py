@@ -8,9 +8,9 @@ beside the network's own movement there are a few factors: principal components 
 week. A lasting fault does not alter a shape, so elements that merely fail together never make a factor.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from netwhy.methods.counters.clock import Clock, Grid, covered, medians, runs
 from netwhy.methods.counters.count_model import ASLEEP, LEAST_SPREAD, SEVERE, Counts, response, variance_share
@@ -25,8 +25,7 @@ FEWEST_FAILURES = 30  # in a day, for it to be surely worse than another
 LONG = 3  # days; no weekend lasts so long
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True):
     quality: Grid
     level: Grid  # by element
     loadings: Grid  # by element and factor
@@ -35,7 +34,7 @@ class Baseline:
 
     def with_rows(self, rows: Grid, other: "Baseline") -> "Baseline":
         """This one, with the `other` in place of these rows."""
-        grids = {name: grid.copy() for name, grid in vars(self).items()}
+        grids = {name: grid.copy() for name, grid in asdict(self).items()}
         for name, grid in grids.items():
             grid[rows] = getattr(other, name)
         return Baseline(**grids)

@@ -1,12 +1,12 @@
 """The periods of a table of counters, and arrays with a row for each element and a column for each period."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from netwhy.causes.terms import During
@@ -15,8 +15,7 @@ Grid = NDArray[Any]  # elements by periods; single precision, since a day of a l
 _A_MONDAY = datetime(2001, 1, 1)
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(Struct, frozen=True, dict=True):
     """Periods go by the wall clock, so a clock change leaves one of them empty or gives it two rows."""
 
     column: str

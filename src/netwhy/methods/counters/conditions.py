@@ -4,10 +4,10 @@ An element's baseline allows for its usual conditions, so only the unusual part 
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.study import OBSERVED, TRIALS, WEIGHT
 from netwhy.columns import Column, Kpi

@@ -8,9 +8,8 @@ Residuals are scaled by each element's standard deviation from successive differ
 their means over longer spans by what healthy elements show over as long a time (an empirical variance-time curve).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from netwhy.causes.study import OBSERVED, TRIALS, WEIGHT
@@ -36,8 +35,7 @@ GLITCH, ABNORMAL = 4.0, 6.0  # spreads
 MOST_ABNORMAL = 0.003  # of healthy rows; where glitches are commoner, they are how this network behaves
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(Struct, frozen=True):
     """A block's KPI as counts. `exposure` is what a count is proportional to, and 0 where there is no value."""
 
     count_model: CountModel
@@ -177,8 +175,7 @@ def _variance_by_size(raw: Counts) -> tuple[Grid, Grid]:
     return found[found[:, 1] > 1e-10, 0], found[found[:, 1] > 1e-10, 1]
 
 
-@dataclass(frozen=True)
-class Deviations:
+class Deviations(Struct, frozen=True):
     """Rows against their baseline, in spreads. Arrays of one dimension go by element."""
 
     counts: Counts

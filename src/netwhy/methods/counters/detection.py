@@ -6,12 +6,12 @@ answers questions about any spans of theirs with two-sample tests.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.columns import Kpi
 from netwhy.methods.counters.baseline import (
@@ -57,8 +57,7 @@ from netwhy.stats.additive import Additive
 SAMPLED_ROWS, SAMPLED_ELEMENTS = 250_000, (300, 3000)
 
 
-@dataclass(frozen=True)
-class BlockFit:
+class BlockFit(Struct, frozen=True):
     """A block's baseline, with what it was fitted from."""
 
     baseline: Baseline
@@ -67,8 +66,7 @@ class BlockFit:
     quiet: Grid | None
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(Struct, frozen=True):
     """What all elements share."""
 
     layout: SeriesLayout
@@ -148,8 +146,7 @@ class Network:
         )
 
 
-@dataclass(frozen=True)
-class Screened:
+class Screened(Struct, frozen=True):
     """A block against its baseline."""
 
     block: Block
@@ -205,7 +202,7 @@ def learn_network(panel: Panel, sample: Block, kpi: Kpi) -> Network:
     quality = network.fit(sample, trusted).baseline.quality
     noise = fit_noise(counts, quality, trusted, clock)
     tail = fit_tail(Deviations.of(counts, quality, trusted, clock, noise), noise, trusted)
-    return replace(network, noise=structs.replace(noise, tail=tail))
+    return replace(network, noise=replace(noise, tail=tail))
 
 
 def suspect_spans(episodes: pl.DataFrame, clock: Clock) -> pl.DataFrame:
@@ -220,8 +217,7 @@ def suspect_spans(episodes: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     return stacked([episodes.filter(~opening), after.with_columns(pl.lit(clock.length, pl.Int32).alias(END))])
 
 
-@dataclass(frozen=True)
-class SpanResults:
+class SpanResults(Struct, frozen=True):
     """An entry for each span that was asked about."""
 
     count_model: CountModel

@@ -8,11 +8,11 @@ In a table of a few days, an odd rhythm and a fault look alike, except that a fa
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.methods.counters.clock import Clock, Grid, covered, running_sums
 from netwhy.methods.counters.count_model import (
@@ -54,8 +54,7 @@ def further_sigmas(shift: Grid, count_model: CountModel) -> Grid:
     return np.asarray(np.interp(np.abs(shift) / count_model.least_shift, [1, 2, 3], [1.5, 0.2, -0.3]))
 
 
-@dataclass(frozen=True)
-class StretchTest:
+class StretchTest(Struct, frozen=True, dict=True):
     """Compares stretches of each element's series with its other trusted rows, or with its baseline if it has none."""
 
     deviations: Deviations
@@ -154,8 +153,7 @@ def shift_of(seen: Grid, due: Grid, count_model: CountModel) -> Grid:
     return np.asarray(-count_model.sign * np.log((seen + 1e-3 * due + 0.1) / (1.001 * due + 0.1)))
 
 
-@dataclass(frozen=True)
-class _Series:
+class _Series(Struct, frozen=True, dict=True):
     """The suspects' rows, with all that their likelihood takes."""
 
     counts: Counts

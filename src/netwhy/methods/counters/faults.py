@@ -6,13 +6,14 @@ stating it, so `site = S07` beats a list of its three cells, and `vendor = A` lo
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.terms import During, Near, OneOf, Term, metres_from, rule_selects, rule_text
 from netwhy.columns import Column
@@ -34,8 +35,7 @@ MOST_PER_SEED = 300  # elements of a group; a fault that shows in fewer is left 
 LARGEST_SITE = 12  # elements
 
 
-@dataclass(frozen=True, eq=False)
-class Fault:
+class Fault(Struct, frozen=True, eq=False):
     terms: tuple[Term, ...]
     spans: pl.DataFrame  # what the terms select; empty where they need a row's own evidence
     kind: str  # a FaultKind
@@ -84,8 +84,7 @@ def _abridged(term: Term) -> Term:
     return OneOf(term.column, (*term.values[:10], f"and {len(term.values) - 10:,} more"))
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     terms: tuple[Term, ...]
     members: Grid  # Boolean, by row of the table of elements
     cost: float

@@ -1,11 +1,12 @@
 """Learning each element's baseline from a table that has faults in it, and storing it as a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import WEIGHT, Study
 from netwhy.methods.counters.baseline import or_all_known, packed_rhythms, usual_movement
@@ -89,8 +90,7 @@ def _left_out(suspect: pl.DataFrame, faults: Sequence[Fault], clock: Clock) -> p
     return stacked([suspect.filter(~normal), held])
 
 
-@dataclass(frozen=True)
-class _Fitted:
+class _Fitted(Struct, frozen=True):
     expected: Expected
     elements: pl.DataFrame  # what is known of each, for the comparison with its like and for the model
 

@@ -4,11 +4,12 @@ A known cause is given its periods first, and a status: it goes on, it is fixed,
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Cause
 from netwhy.causes.status import SURE, WEAKENED, Known, RuleParts, decide_status, statuses_by_share
@@ -33,8 +34,7 @@ Window = tuple[int, int] | None  # the periods in which it shows, if any
 KNOWN = 20.0  # nats: a cause that was proved before needs no proof again
 
 
-@dataclass(frozen=True)
-class ScreenedTable:
+class ScreenedTable(Struct, frozen=True):
     """A table's series against a baseline."""
 
     study: Study
@@ -48,8 +48,7 @@ class ScreenedTable:
     in_reach: Mapping[int, pl.DataFrame] = field(default_factory=dict)  # of the known causes, by id
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Struct, frozen=True):
     """What `judge` starts from, whether the baseline was learned from this table or stored."""
 
     study: Study

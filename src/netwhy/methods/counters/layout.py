@@ -6,12 +6,12 @@ that an element has the *same* number of rows in each period, where the number o
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import combinations
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.study import scope_of_kind
 from netwhy.columns import Column
@@ -33,8 +33,7 @@ _LONGEST_SECONDS = 27 * 86400  # months are not evenly spaced
 _KEY, _PERIOD = "netwhy:key", "netwhy:period"
 
 
-@dataclass(frozen=True)
-class PeriodSample:
+class PeriodSample(Struct, frozen=True):
     """A row for each element and period in three short windows (early, midway and late), by element and in order."""
 
     element: tuple[str, ...]  # the columns that name an element between them

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.advice import outage
 from netwhy.causes.study import (
@@ -56,8 +57,7 @@ _CHECKS = {
 }
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(Struct, frozen=True):
     """A block with its final baseline."""
 
     block: Block
@@ -67,8 +67,7 @@ class Expected:
     past_weight: Grid | None = None  # each element's mean weight, where a model knows it
 
 
-@dataclass(frozen=True)
-class _Marked:
+class _Marked(Struct, frozen=True):
     grids: dict[str, Grid]
     sums: Grid  # for each fault: see `_lead`
     glance: Glance

@@ -1,7 +1,6 @@
 """The rows regrouped by element, so that each part holds whole series, and the way back to the table's own parts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, partial
 from itertools import pairwise
@@ -10,6 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.skipping import setting_aside
 from netwhy.causes.study import (
@@ -39,8 +40,7 @@ _PART, _POSITION = "netwhy:part", "netwhy:position"  # where a row stands: a par
 _ATTRIBUTES = "netwhy:attributes"  # a hash of them
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True, dict=True):
     """The whole series of some elements."""
 
     elements: Grid  # their numbers
@@ -76,8 +76,7 @@ class Block:
         return spans_of(self.elements[rows], starts, ends).hstack([pl.Series(*item) for item in columns.items()])
 
 
-@dataclass(frozen=True)
-class _Origins:
+class _Origins(Struct, frozen=True):
     """Where a block's rows came from."""
 
     positions: Grid  # part after part

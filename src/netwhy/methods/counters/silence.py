@@ -5,12 +5,12 @@ hour. Real gaps come in bursts, so it must also be longer than the table's ordin
 """
 
 import math
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.study import NO_VALUE, SKIP_CODE, TRIALS, Study
 from netwhy.methods.counters.clock import Clock, Grid, covered, running_sums, runs
@@ -29,16 +29,14 @@ UNCOLLECTED = 0.05  # a period that fewer of the elements have was not collected
 CROWD, SMALLEST_CROWD = 0.1, 5  # the share and the number of elements that do not share a gap by chance
 
 
-@dataclass(frozen=True)
-class UsualGaps:
+class UsualGaps(Struct, frozen=True):
     """What a model knows of gaps."""
 
     share: float
     hours_off: Grid  # by element
 
 
-@dataclass(frozen=True)
-class Silences:
+class Silences(Struct, frozen=True):
     spans: pl.DataFrame  # those that are not SIGNIFICANT count only as part of a group that has a name
     collected: Grid  # by period
     gap_share: float

@@ -1,14 +1,14 @@
 """What a stored model expects of each element in further periods."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from operator import itemgetter
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.status import Known
 from netwhy.causes.study import TRIALS, WEIGHT, Study
@@ -85,8 +85,7 @@ def _is_extract(study: Study, stored: pl.DataFrame, layout: SeriesLayout) -> boo
     return is_a_site or any(present[name].n_unique() == 1 < stored[name].n_unique() for name in places)
 
 
-@dataclass(frozen=True)
-class _Past:
+class _Past(Struct, frozen=True):
     """The model's lists as arrays, by the number that each element has in the fresh table; NaN for a new one."""
 
     model: CountersModel  # without those lists, since it travels to every block
@@ -113,7 +112,7 @@ class _Past:
         means = {name: of_each(own) for name, own in model.means.items()}
         sensitivities = of_each(model.sensitivities or [1] * len(stored), 1)
         hours_off = np.array([*(model.hours_off or [0] * len(stored)), 0])[at]
-        shared = structs.replace(
+        shared = replace(
             model,
             elements={},
             levels=[],

@@ -1,9 +1,9 @@
 """What the report draws of counters: an element's series against its band, and a heat map of elements by time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from netwhy.causes.study import OBSERVED
 from netwhy.causes.terms import Term
@@ -18,8 +18,7 @@ FAULTS_DRAWN = 40  # in one block
 NO_FAULT = -1
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     """One element. The arrays go by period, and have NaN where there is no value."""
 
     element: int
@@ -35,15 +34,13 @@ class Series:
 Glance = list[Series]  # the few that one block offers
 
 
-@dataclass(frozen=True)
-class HeatRow:
+class HeatRow(Struct, frozen=True):
     name: str
     heat: Grid
     start: int  # the first period of its fault
 
 
-@dataclass(frozen=True)
-class FaultView:
+class FaultView(Struct, frozen=True):
     """A fault's hardest hit elements, with the series of the first. `held` is 1 while the fault holds it."""
 
     terms: tuple[Term, ...]
@@ -54,8 +51,7 @@ class FaultView:
     held: Grid
 
 
-@dataclass(frozen=True)
-class Views:
+class Views(Struct, frozen=True):
     clock: Clock
     elements: int
     faults: list[FaultView]

@@ -7,13 +7,13 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from operator import itemgetter
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.study import OBSERVED, Study
 from netwhy.causes.terms import Daily, Term, Weekly, rule_selects

@@ -7,9 +7,9 @@ usual one. The fall then shows in each element's residuals, as any other does.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.lib.stride_tricks import sliding_window_view
 
 from netwhy.methods.counters.baseline import LONG, usual_movement
@@ -25,16 +25,14 @@ LONGEST_HOLIDAY = 4  # days
 FEWEST_SPARED = 0.1  # of the elements
 
 
-@dataclass(frozen=True)
-class WideFall:
+class WideFall(Struct, frozen=True):
     start: int
     end: int
     shift: float  # 0 where it is no fault, but the movement must still go by the `spared`
     spared: Grid  # Boolean, by element of the sample
 
 
-@dataclass(frozen=True)
-class NetworkLevel:
+class NetworkLevel(Struct, frozen=True):
     """The network's series against what is usual for it. Arrays go by period."""
 
     usual: Grid

@@ -1,10 +1,10 @@
 """A radio cause in an engineer's words: its kind, its cells, the figures that prove it, and the usual remedy."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Evidence
 from netwhy.causes.evidence import LEAST_SEPARATION, measured_evidence, percentiles

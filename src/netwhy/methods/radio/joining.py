@@ -1,11 +1,11 @@
 """Joining a site database: by a cell's identity where the log has one, and else by the nearest cell with its PCI."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.columns.roles import name_columns
 from netwhy.errors import NetwhyError
@@ -23,8 +23,7 @@ from netwhy.tables.names import name_key
 Match = Callable[[pl.DataFrame], Ints]  # each row's cell in the database
 
 
-@dataclass(frozen=True)
-class SiteJoin:
+class SiteJoin(Struct, frozen=True):
     sites: JoinedSites
     apply: Callable[[Table], Table] | None  # None where a plain join on equal keys does it
 

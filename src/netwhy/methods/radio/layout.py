@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 
 import polars as pl
+from msgspec import Struct, field
 
 from netwhy.causes.study import scope_of_kind
 from netwhy.columns import Column
@@ -54,8 +54,7 @@ _SINGLES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Receiver:
+class Receiver(Struct, frozen=True):
     """The columns of one technology. A log of 5G beside its 4G anchor has two of these."""
 
     generation: int
@@ -63,8 +62,7 @@ class Receiver:
     neighbours: list[dict[str, str]] = field(default_factory=list)  # likewise, with `id` for a name that is no PCI
 
 
-@dataclass(frozen=True)
-class RadioLayout:
+class RadioLayout(Struct, frozen=True):
     receivers: list[Receiver]  # the newest technology first
     columns: dict[str, str]  # the other fields: time, latitude, longitude, x, y, operator, cell, load, speed...
     phones: list[str]  # the columns that tell apart the devices in a log

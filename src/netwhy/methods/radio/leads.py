@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.radio import RadioFacts
 from netwhy.causes.study import Confidence, Lead, RadioKind
@@ -30,8 +30,7 @@ _OF_THE_LEVELS = {"busy", "few blocks", "fast", "legacy", "without 5G"}  # they 
 c = pl.col
 
 
-@dataclass(frozen=True)
-class _Found:
+class _Found(Struct, frozen=True):
     symptom: str
     rows: Mask
     facts: RadioFacts
@@ -75,7 +74,7 @@ class OperatorLeads:
             _Found(
                 one.symptom.name,
                 one.rows,
-                structs.replace(
+                replace(
                     self.facts,
                     suspects=one.suspects,
                     chance=0 if one.symptom.brief else round(one.chance, 4),
@@ -103,7 +102,7 @@ class OperatorLeads:
             self.free &= ~rows
             cells = self.rows["cell"].filter(rows)
             suspects = () if cells.has_nulls() else tuple(cells.unique().sort())
-            found.append(_Found(symptom, rows, structs.replace(self.facts, suspects=suspects, by_target=True)))
+            found.append(_Found(symptom, rows, replace(self.facts, suspects=suspects, by_target=True)))
         return found
 
     def _runs(self) -> Iterator[Mask]:
@@ -133,7 +132,7 @@ class OperatorLeads:
         if several and self.facts.operator:
             terms.append(self.table.one_of("operator", [self.facts.operator]))
             where += f" and {terms[-1].text()}"
-        facts = structs.replace(found.facts, symptom=found.symptom, reference=self._reference(own, usual))
+        facts = replace(found.facts, symptom=found.symptom, reference=self._reference(own, usual))
         marker = Marker.of(terms, facts, self.symptoms, self.layout)
         assert marker
         facts = self._with_passes(facts, marker)
@@ -223,14 +222,14 @@ class OperatorLeads:
         comparable = self.rows.select("phone", *["seconds"] * timed, shows=marker.proves, wanted=marker.comparable)
         comparable = comparable.filter("wanted")
         shows = comparable["shows"].fill_null(False).to_numpy()
-        facts = structs.replace(facts, share=round(float(shows.sum() / max(1, len(shows))), 4))
+        facts = replace(facts, share=round(float(shows.sum() / max(1, len(shows))), 4))
         if not timed or not len(shows):
             return facts
         phone, seconds = comparable["phone"].to_numpy(), numbers(comparable["seconds"])
         order = np.lexsort((seconds, phone))
         starts = np.append(False, (np.diff(seconds[order]) > PASS_PAUSE_S) | (np.diff(phone[order]) != 0)).cumsum()
         shares = np.bincount(starts, shows[order]) / np.bincount(starts)
-        return structs.replace(facts, passes=(int((shares >= max(facts.share / 3, 1e-9)).sum()), len(shares)))
+        return replace(facts, passes=(int((shares >= max(facts.share / 3, 1e-9)).sum()), len(shares)))
 
 
 def _span(column: str, values: pl.Series) -> Between:

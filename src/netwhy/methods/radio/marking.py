@@ -1,11 +1,10 @@
 """Which rows a radio cause holds, in the table that it was found in or in a fresh one, and whether it goes on."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct, structs
 
 from netwhy.causes.cause import Cause
 from netwhy.causes.radio import RadioFacts
@@ -23,8 +22,7 @@ _MEASURED_AS |= {"source": "source", "target": "target"}
 c = pl.col
 
 
-@dataclass(frozen=True)
-class Marker:
+class Marker(Struct, frozen=True):
     """Tests on measurements. Of the `comparable` rows, those that `show` the cause are its own."""
 
     comparable: pl.Expr

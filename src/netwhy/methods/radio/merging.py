@@ -5,10 +5,10 @@ seen that conditions are bad, or could not see the mechanism. One that stays may
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.radio import RadioFacts
 from netwhy.causes.study import OUTAGE, Advice, Lead, RadioKind

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.radio import RadioFacts
 from netwhy.causes.study import Lead, RadioKind

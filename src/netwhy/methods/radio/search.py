@@ -7,11 +7,12 @@ goes on among the other rows.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.columns.kpi import Scale
 from netwhy.methods.radio.overshooting import overshooting_cells
@@ -35,8 +36,7 @@ VISIT_S, PERIOD_S = 300, 4 * 3600
 c = pl.col
 
 
-@dataclass(frozen=True)
-class Gathering:
+class Gathering(Struct, frozen=True):
     """Rows of one operator that show one symptom, and belong together."""
 
     symptom: Symptom

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.radio import Sector
 from netwhy.causes.terms import METRES_PER_DEGREE
@@ -40,8 +40,7 @@ _NAMES = {
 _NOT_BUILT = r"(?i)plan|construct|dismantl|decommiss|remov"
 
 
-@dataclass(frozen=True)
-class SiteDatabase:
+class SiteDatabase(Struct, frozen=True, dict=True):
     """`cells` has a row for each: name, site, latitude, longitude, pci, carrier, azimuth, tilt, height, beam, built."""
 
     cells: pl.DataFrame
@@ -152,8 +151,7 @@ class SiteDatabase:
         return [Sector(*row) for row in rows.iter_rows()]
 
 
-@dataclass(frozen=True)
-class JoinedSites:
+class JoinedSites(Struct, frozen=True):
     """A site database, and how a table's rows name its cells."""
 
     database: SiteDatabase

@@ -1,13 +1,13 @@
 """Adding radio causes to a method's judgement, in a diagnosis and in a check alike."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.cause import Cause
 from netwhy.causes.radio import Sector
@@ -37,8 +37,7 @@ _CANNOT_TELL = CauseStatus("not observed", "this data lacks the radio columns, o
 c = pl.col
 
 
-@dataclass(frozen=True)
-class Radio:
+class Radio(Struct, frozen=True):
     """The `Supplement` for a table with radio columns."""
 
     measurer: Measurer
@@ -98,7 +97,7 @@ def _carried(name: str, time: str) -> pl.Expr:
 
 def _as_the_method_knew(one: Known) -> Known:
     facts = one.cause.radio
-    return replace(one, cause=structs.replace(one.cause, kind=facts.method_kind)) if facts else one
+    return replace(one, cause=replace(one.cause, kind=facts.method_kind)) if facts else one
 
 
 class _Addition:

@@ -6,12 +6,11 @@ cells differ much in that, so a scope must also be an outlier among its peers.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.causes.study import Study
 from netwhy.columns import Column
@@ -41,7 +40,7 @@ def with_state(expectation: Expectation, study: Study, sample: pl.DataFrame) -> 
     good = better_part(study, sample, sums) if names else None
     sums = sums if good is None else sums[good]
     usual = median(sums)
-    return structs.replace(expectation, state=NetworkState(names, usual, max(spread(sums - usual), LEAST_SPREAD)))
+    return replace(expectation, state=NetworkState(names, usual, max(spread(sums - usual), LEAST_SPREAD)))
 
 
 def outside_slow_bands(expectation: Expectation, study: Study, sample: pl.DataFrame) -> Mask:

@@ -6,10 +6,11 @@ to scopes that lose most of a ratio's failures, have poor conditions or miss the
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.status import Known, RuleParts
 from netwhy.causes.study import FEWEST_ROWS, OUTAGE, Judgement, Study
@@ -48,8 +49,7 @@ _PAUSES = "{:,} rows are short dips that keep a timetable. They were taken for p
 _FULL = "The search stopped at {} causes, and there may be more. Narrow it with --where or --by."
 
 
-@dataclass(frozen=True)
-class BinnedStudy:
+class BinnedStudy(Struct, frozen=True):
     """A study's rows, binned on the axes along which scopes are sought."""
 
     study: Study

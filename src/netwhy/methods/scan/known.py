@@ -1,12 +1,12 @@
 """Known causes in fresh rows: which rows each holds, and its status."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.assembly import importance
 from netwhy.causes.cause import Cause

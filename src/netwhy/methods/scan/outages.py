@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from netwhy.causes.study import (
     DRAW,
@@ -41,8 +42,7 @@ _FAILED = "netwhy:failed"
 _LONGEST_RUN = 5000
 
 
-@dataclass(frozen=True)
-class Outages:
+class Outages(Struct, frozen=True):
     found: list[Cluster]
     share_elsewhere: float = 0
     missing: Parts[pl.DataFrame] | None = None  # the rows without a result that count as failed

@@ -4,12 +4,12 @@ Both are dips to nearly nothing in a trace of samples. Pauses keep a timetable: 
 after the same time or the same volume. Stalls come at random, last longer, or come with a change of cell.
 """
 
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.skipping import setting_aside
 from netwhy.causes.study import OBSERVED, OTHER_REASON, ROW, Study

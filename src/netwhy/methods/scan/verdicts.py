@@ -1,11 +1,11 @@
 """From a finished search to a judgement: a lead for each cause, and each row's score and cause."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.advice import NO_RESULTS, outage
 from netwhy.causes.study import (

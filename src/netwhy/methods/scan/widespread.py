@@ -6,11 +6,11 @@ causes against the level that it leaves.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.causes.study import Study
 from netwhy.causes.terms import OneOf, Term, outside_rules, rule_selects
@@ -32,8 +32,7 @@ PERIODS = 48
 FEWEST_ROWS = 10
 
 
-@dataclass(frozen=True)
-class WideFault:
+class WideFault(Struct, frozen=True):
     terms: tuple[Term, ...]  # none for all rows
     shift: float  # the loss of quality that its rows share
 

@@ -1,11 +1,11 @@
 """Fitting the published trees to a study, and turning their classes into leads."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from netwhy.causes.status import FEWEST_SHOWING, Known, statuses_by_share
 from netwhy.causes.study import (

@@ -7,11 +7,11 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import polars as pl
+from msgspec import Struct, field
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.cells import COMMON_GAPS, PLAIN_NUMBER, is_word
@@ -50,8 +50,7 @@ _COMMA_NUMBERS = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:,[0-9]+)?(?:[eE][-+]
 _NUMBERS = re.compile(rf"(?:{PLAIN_NUMBER}\n)++")
 
 
-@dataclass
-class _Body:
+class _Body(Struct):
     """One file without its footer."""
 
     place: int
@@ -65,8 +64,7 @@ class _Body:
         return self.data[self.start :] + (b"" if self.data.endswith(b"\n") or self.start == len(self.data) else b"\n")
 
 
-@dataclass
-class _Batch:
+class _Batch(Struct):
     """Files with one header."""
 
     separator: str

@@ -6,7 +6,6 @@ This module reads saved answers. `prometheus_server` fetches them.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
@@ -60,8 +59,7 @@ class Answer(Struct):
         return found
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Struct, frozen=True):
     """The samples that make one column."""
 
     name: str

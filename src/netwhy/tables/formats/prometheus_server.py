@@ -4,13 +4,12 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
-from msgspec import structs
+from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.addresses import PASSWORD, TOKEN, parse_address
@@ -53,7 +52,7 @@ def fetch(address: str, place: int, options: ReadOptions) -> list[RawTable]:
     raw = table_of(server.name, place, metrics, kpi)
     raw.decisions.append(Decision(server.name, f"asked {_in_words(times)}", "--since, --until, --step"))
     asked = {"since": _iso(times.start), "until": _iso(end), "step": f"{times.step}s"}
-    raw.settled = structs.replace(raw.settled, addresses=(server.name,), **asked)
+    raw.settled = replace(raw.settled, addresses=(server.name,), **asked)
     return [raw]
 
 
@@ -186,7 +185,7 @@ class _Server:
             for half in (times[: len(times) // 2], times[len(times) // 2 :]):
                 yield from self._series(query, half)
             return
-        series = structs.replace(answer, error=self.address.without_secrets(answer.error)).series(self.name)
+        series = replace(answer, error=self.address.without_secrets(answer.error)).series(self.name)
         self.samples += sum(len(one.values) for one in series)
         if self.samples > MAX_SAMPLES:
             raise NetwhyError(f"The queries give more than {MAX_SAMPLES:,} samples. Raise --step, or narrow them.")

@@ -3,10 +3,11 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby, pairwise
 from typing import Any
+
+from msgspec import Struct, field
 
 from netwhy.tables.connections import iso_time, known, log_table, percentage, statistics
 from netwhy.tables.content import Content
@@ -23,8 +24,7 @@ _SAMPLED = {"latest_rtt": "rtt_{}_ms", "congestion_window": "cwnd_{}_bytes", "by
 _SPELLINGS = {"cwnd": "congestion_window", "current_cwnd": "congestion_window"}
 
 
-@dataclass
-class _Flow:
+class _Flow(Struct):
     """The packets of one direction."""
 
     times: list[float] = field(default_factory=list)
@@ -47,8 +47,7 @@ class _Flow:
                     self.grew[stream].append(time)
 
 
-@dataclass
-class _Connection:
+class _Connection(Struct):
     """What is kept of a connection's events. Times are in milliseconds."""
 
     sent: _Flow = field(default_factory=_Flow)

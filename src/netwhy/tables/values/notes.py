@@ -1,17 +1,16 @@
 """What was decided about each column while typing it."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
+from msgspec import Struct, field
 
 from netwhy.tables.options import ColumnType, ReadOptions
 from netwhy.tables.raw import FILE, LINE
 from netwhy.tables.table import Decision
 
 
-@dataclass
-class Notes:
+class Notes(Struct):
     """Collects decisions, and what later readings should know."""
 
     options: ReadOptions

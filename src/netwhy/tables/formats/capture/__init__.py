@@ -4,11 +4,11 @@
 direction's `stream` and its `limits`; `quic` does the same for the little that QUIC shows.
 """
 
-from dataclasses import dataclass
 from socket import AF_INET6, inet_ntop
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.content import Content
@@ -27,8 +27,7 @@ _SHARES = {"sender": "sender_limited_pct", "receiver": "rwnd_limited_pct", "path
 _WHOLE = ["setup_success", "bytes_transferred", "retransmits", "out_of_order", "zero_windows", "mss"]
 
 
-@dataclass(frozen=True)
-class _File:
+class _File(Struct, frozen=True):
     name: str
     place: int
     headers: Headers

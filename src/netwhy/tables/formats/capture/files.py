@@ -5,10 +5,10 @@ Only the step from one record to the next is a loop in Python. All else works on
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from netwhy.errors import NetwhyError
@@ -30,8 +30,7 @@ class CutOffError(NetwhyError):
     """The file ends within a record."""
 
 
-@dataclass(frozen=True)
-class Frames:
+class Frames(Struct, frozen=True):
     """Packets in a buffer, which is valid until the next ones are read."""
 
     data: NDArray[np.uint8]

@@ -3,11 +3,12 @@
 Lengths come from the IP header, so a packet that was truncated in capturing counts in full.
 """
 
-from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import fields
 from numpy.typing import NDArray
 
 from netwhy.stats.robust import Ints, Mask
@@ -49,8 +50,7 @@ _TCP_HEADER = _layout(
 _GTP = _layout(source=">u2", target=">u2", _a="V4", flags="u1", type="u1", _b="V9", next="u1")  # with its UDP header
 
 
-@dataclass
-class _Datagrams:
+class _Datagrams(Struct):
     """IP packets. The last axis of each field runs over them."""
 
     protocol: Bytes
@@ -60,8 +60,7 @@ class _Datagrams:
     addresses: Words  # the source's two halves, then the destination's
 
 
-@dataclass(frozen=True)
-class Headers:
+class Headers(Struct, frozen=True):
     """Packets by protocol, each with its `flow` and the `side` that sent it, and a row for each flow's two ends."""
 
     tcp: pl.DataFrame

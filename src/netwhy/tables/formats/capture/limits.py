@@ -5,9 +5,8 @@ are moved later by the round trip from the point of capture to the sender, which
 sender saw. Each pause between two events then goes to what the sender was waiting for.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from netwhy.stats.robust import Floats, Ints, Mask
 from netwhy.tables.formats.capture.packets import Groups, Values, latest, upcoming
@@ -17,8 +16,7 @@ SHORTEST_STALL = 0.2  # seconds: the least time-out of common stacks
 NOISE = 0.005  # seconds of queueing that say nothing
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """Seconds for each connection, and the bytes in flight after each of its segments with data."""
 
     receiver: Floats
