@@ -2,9 +2,10 @@
 
 import json
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from netwhy import rules
 from netwhy.files import write_text
