@@ -74,7 +74,8 @@ def located(findings: Findings) -> Findings:
     keys = list(findings.element)
     counted = _counted(findings, keys) if keys else {}
     coordinates = position(findings.columns)
-    points = findings.sample.select(CAUSE, DRAW, *coordinates).drop_nulls().sort(DRAW) if coordinates else None
+    placed = findings.sample.select(CAUSE, DRAW, *coordinates).drop_nulls().sort(DRAW) if coordinates else None
+    points = {} if placed is None else placed.partition_by(CAUSE, as_dict=True)
     changed, causes = _changes(findings, keys, counted), []
     for cause in findings.causes:
         own = counted.get(findings.leads[cause.id])
@@ -84,7 +85,7 @@ def located(findings: Findings) -> Findings:
             replace(
                 cause,
                 members=None if own is None else _members(keys, own),
-                spots=[] if points is None else _spots(points.filter(pl.col(CAUSE) == cause.id)),
+                spots=_spots(points[cause.id,]) if (cause.id,) in points else [],
                 changes=changes,
                 check_first=[f"As it began, {change.text()}: review that change." for change in changes] + checks,
             )
@@ -103,14 +104,13 @@ def _counted(findings: Findings, keys: list[str]) -> dict[int, pl.DataFrame]:
 
 
 def _members(keys: list[str], rows: pl.DataFrame) -> Members:
-    return Members(" / ".join(keys), len(rows), dict(rows.select(_ELEMENT, _ROWS).head(MOST_MEMBERS).iter_rows()))
+    first = rows.head(MOST_MEMBERS)
+    return Members(" / ".join(keys), len(rows), dict(zip(first[_ELEMENT], first[_ROWS], strict=True)))
 
 
 def _spots(points: pl.DataFrame) -> list[Spot]:
     """Greedy cover: the row with most others near it, then the same among those that are left."""
     longitudes, latitudes = (numbers(points[name].head(ROWS_FOR_SPOTS)) for name in ("longitude", "latitude"))
-    if not len(latitudes):
-        return []
     east = np.subtract.outer(longitudes, longitudes) * math.cos(math.radians(latitudes[0]))
     squares = east**2 + np.subtract.outer(latitudes, latitudes) ** 2
     nearness = np.maximum(1 - squares / (SPOT_METRES / METRES_PER_DEGREE) ** 2, 0)

@@ -47,13 +47,14 @@ class Map(Struct, frozen=True):
 
     def overview(self) -> Markup:
         plot = self._around(~np.isnan(self.north), margin=1.2, aspect=1)
-        self.scene.scatter(plot, *self._within(plot))
+        shown = self._within(plot)
+        self.scene.scatter(plot, *shown)
         self._sectors(plot, self.scene.section.sectors, "sector")
         pins: list[tuple[float, float]] = []
         for cause in self.scene.drawn:
             self._outline(plot, cause)
             self._sectors(plot, self._cells_of(cause), f"sector {self.scene.paint(cause)}", cause.id)
-            self._pin(plot, cause, pins)
+            self._pin(plot, cause, shown, pins)
         return self._finished(plot, "Map of the rows, coloured by cause", "square map")
 
     def close_up(self, cause: Cause) -> Markup | None:
@@ -91,6 +92,8 @@ class Map(Struct, frozen=True):
         return east[:, None] + length * np.sin(turns), north[:, None] + length * np.cos(turns)
 
     def _sectors(self, plot: Plot, sectors: Sequence[Sector], paint: str, cause: int | None = None) -> None:
+        if not sectors:
+            return
         east, north = self._masts(sectors)
         inside = (plot.x.low < east) & (east < plot.x.high) & (plot.y.low < north) & (north < plot.y.high)
         if 0 < inside.sum() <= MOST_SECTORS:
@@ -102,6 +105,8 @@ class Map(Struct, frozen=True):
 
     def _links(self, plot: Plot, cause: Cause, cells: Sequence[Sector], rows: Ints) -> None:
         """Lines from its rows to the cells to work on, which bear their names."""
+        if not cells:
+            return
         for cell, xs, ys in zip(cells, *self._rims(plot, cells), strict=True):
             x, y = float(xs[2]), float(ys[2])
             ends = (
@@ -135,10 +140,10 @@ class Map(Struct, frozen=True):
                 circle = x + term.metres * np.cos(turn), y + term.metres * np.sin(turn)
                 plot.line(*circle, f"thin {self.scene.paint(cause)}", cause.id)
 
-    def _pin(self, plot: Plot, cause: Cause, pins: list[tuple[float, float]]) -> None:
+    def _pin(self, plot: Plot, cause: Cause, shown: tuple[Floats, Floats], pins: list[tuple[float, float]]) -> None:
         """Number a cause whose rows lie together, unless another's number is in the way."""
-        east, north = (values[self.scene.rows_of(cause)] for values in self._within(plot))
-        east, north = east[~np.isnan(east)], north[~np.isnan(north)]
+        own = np.flatnonzero(self.scene.rows_of(cause) & ~np.isnan(shown[0]))
+        east, north = (values[own] for values in shown)
         if not len(east):
             return
         width = plot.x.high - plot.x.low

@@ -139,7 +139,7 @@ class Intervals(Axis):
         return np.where(np.isnan(values), self.size, np.searchsorted(self.bottoms[1:], values, side="right"))
 
     def best(self, gains: Floats, counts: Floats) -> Pick | None:
-        used = np.flatnonzero(counts)
+        used = np.flatnonzero(counts != 0)
         sums = np.zeros((len(gains), len(used) + 1))
         gains.take(used, axis=1).cumsum(axis=1, out=sums[:, 1:])
         rises = sums - np.minimum.accumulate(sums, axis=1)

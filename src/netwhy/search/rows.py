@@ -20,7 +20,7 @@ LAGS = np.array([1, 2, 3, 5, 8, 13, 21, 34])
 LAG_WIDTHS = np.gradient(LAGS)
 
 Bins = tuple[int, range | Ints]  # an axis's place in the list of axes, and some of its bins, in order
-_BATCH = 1 << 14  # rows counted at once, so that the work stays in the processor's cache
+_BATCH = 1 << 12  # rows counted at once, so that the work stays in the processor's cache
 
 
 class Rows(Struct, frozen=True):
@@ -174,12 +174,8 @@ def summed_by_bin(
         return (table.astype(np.float32) @ counts.reshape(-1, width).T).astype(np.float64)
     sums = np.zeros((len(table), starts[-1]))
     for first in range(0, len(grades), _BATCH):
-        some, weights = (
-            bins[:, first : first + _BATCH] + starts[:-1, None],
-            table.take(grades[first : first + _BATCH], axis=1),
-        )
-        places, each = some.ravel(), np.empty(some.shape)
-        for total, own in zip(sums, weights, strict=True):
-            each[:] = own
-            np.add.at(total, places, each.ravel())
+        # Row by row and not axis by axis: successive rows share their bins, and each addition would wait for the last.
+        places = (bins[:, first : first + _BATCH] + starts[:-1, None]).T.ravel()
+        for total, own in zip(sums, table.take(grades[first : first + _BATCH], axis=1), strict=True):
+            np.add.at(total, places, own.repeat(len(bins)))
     return sums

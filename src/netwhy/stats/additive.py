@@ -41,9 +41,8 @@ class Line(Struct, frozen=True, tag="line"):
 
     def basis(self, frame: pl.DataFrame) -> Basis:
         values, knots = numbers(frame[self.column]), np.arange(len(self.knots), dtype=np.float32)
-        place = np.interp(values, self.knots, knots).astype(np.float32)
-        place[gaps := np.isnan(values)] = -1
-        return np.vstack([np.maximum(1 - np.abs(place - knots[:, None]), 0), gaps])
+        place = self._through(values, range(len(knots)), gap=-1).astype(np.float32)
+        return np.vstack([np.maximum(1 - np.abs(place - knots[:, None]), 0), place < 0])
 
     def roughness(self) -> Floats:
         """The penalty on bends."""
@@ -51,10 +50,20 @@ class Line(Struct, frozen=True, tag="line"):
         return bends.T @ bends
 
     def effect(self, frame: pl.DataFrame) -> Floats:
-        values = numbers(frame[self.column])
-        effects = np.interp(values, self.knots, self.effects[:-1])
-        effects[np.isnan(values)] = self.effects[-1]
-        return effects
+        return self._through(numbers(frame[self.column]), self.effects[:-1], gap=self.effects[-1])
+
+    def _through(self, values: Floats, heights: Sequence[float], gap: float) -> Floats:
+        """As `np.interp`, but by counting the knots below each value: for so few, a search takes thrice as long."""
+        knots, own = np.array(self.knots), np.array(heights, float)
+        slopes = np.zeros(len(knots))
+        slopes[:-1] = (own[1:] - own[:-1]) / (knots[1:] - knots[:-1])
+        piece = (values >= knots[1:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+        found = values.clip(knots[0], knots[-1])
+        found -= knots.take(piece)
+        found *= slopes.take(piece)
+        found += own.take(piece)
+        found[np.isnan(values)] = gap
+        return found
 
 
 class Steps(Struct, frozen=True, tag="steps"):

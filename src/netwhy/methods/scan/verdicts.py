@@ -82,7 +82,7 @@ def judgement(
         for place in dict.fromkeys(place for _, place in outages):
             leads[place] = _with_missing(leads[place], place, study, expectation, held, rows)
         skipped = skipped.beside(held).map(_marked)
-    return Judgement(rows, leads, curves=expectation.curves(study.sample), skipped=skipped, counts=study.counts)
+    return Judgement(rows, leads, curves=expectation.curves(usual), skipped=skipped, counts=study.counts)
 
 
 def _new_lead(found: Found, search: CauseSearch, study: Study) -> Lead:

@@ -383,7 +383,9 @@ def _read_csv(
         )
     except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
         return None
-    return frame if frame[OVERLONG].count() else frame.drop(OVERLONG)
+    if not frame[OVERLONG].count():
+        frame.drop_in_place(OVERLONG)
+    return frame
 
 
 def _with_lines(frame: pl.DataFrame, above: int) -> pl.DataFrame:
