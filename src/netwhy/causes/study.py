@@ -1,6 +1,6 @@
 """What a method is given, and what it hands back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
@@ -114,6 +114,11 @@ class Study(Struct, frozen=True):
 
     def scope(self, kind: Kind) -> str | None:
         return scope_of_kind(self.columns, kind)
+
+    def without_evidence(self, but: Collection[str] = ()) -> pl.DataFrame:
+        """The sample, in a form that is quick to draw from: evidence may run to hundreds of columns."""
+        evidence = {column.name for column in self.having("evidence")}.difference(but)
+        return pl.DataFrame([self.sample[name] for name in self.sample.columns if name not in evidence])
 
 
 class MissingPeriods(Struct, frozen=True):

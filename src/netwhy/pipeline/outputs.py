@@ -30,6 +30,7 @@ from netwhy.pipeline.load import Input
 from netwhy.tables import Decision
 
 RESULT_COLUMNS = ("file", "line", "kpi", "observed", "expected", "score", "anomaly", "cause", "other_causes", "skipped")
+_AT = "netwhy:at"
 
 
 def carried_columns(loaded: Input) -> Parts[pl.DataFrame] | None:
@@ -62,7 +63,11 @@ def _judged(frame: pl.DataFrame, causes: Sequence[Cause], kpi: str | None) -> pl
         for cause in causes
         if cause.shared_rows
     ]
-    listed = pl.concat_str(others, separator=" ", ignore_nulls=True).replace("", None) if others else pl.lit(None)
+    listed = pl.repeat(None, len(frame), dtype=pl.Categorical, eager=True)
+    if others:
+        held = frame.lazy().with_row_index(_AT).drop_nulls(CAUSE)
+        ids = held.select(_AT, ids=pl.concat_str(others, separator=" ", ignore_nulls=True)).filter(pl.col("ids") != "")
+        listed.scatter(*ids.collect(engine="in-memory"))
     return frame.select(
         ROW,
         pl.col(FILE).alias("file"),
@@ -73,7 +78,7 @@ def _judged(frame: pl.DataFrame, causes: Sequence[Cause], kpi: str | None) -> pl
         pl.col(SCORE).cast(pl.Float32).alias("score"),
         pl.col(ANOMALY).cast(pl.Int8).alias("anomaly"),
         pl.col(CAUSE).alias("cause"),
-        other_causes=listed.cast(pl.Categorical),
+        other_causes=listed,
         skipped=pl.lit(None, pl.Categorical),
     )
 

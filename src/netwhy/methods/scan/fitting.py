@@ -29,7 +29,7 @@ def fit(study: Study) -> tuple[ScanModel, Scanner]:
     table = BinnedStudy.of(study, every_axis=True)
     study = table.study
     outages = find_outages(study, table.rows, table.axes, None)
-    sample = subsample(study.sample.drop(column.name for column in study.having("evidence")), TRIAL_ROWS)
+    sample = subsample(study.without_evidence(), TRIAL_ROWS)
     sample = _enough(sample, _outside((outage.terms for outage in outages.found), sample))
     sample, expectation = _in_good_state(study, sample)
 

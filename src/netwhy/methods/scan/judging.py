@@ -84,7 +84,9 @@ class Scanner:
     ) -> None:
         """`outages` are those of the whole table, if they have been sought already."""
         self.study, self.find_new, self.notes = table.study, find_new, list[str]()
-        study, expectation, sample = table.study, model.expectation, subsample(table.study.sample, ROWS_STUDIED)
+        study, expectation = table.study, model.expectation
+        in_rules = {term.column for one in known for term in one.cause.terms}
+        sample = subsample(study.without_evidence(but=in_rules), ROWS_STUDIED)
         self.expectation = expectation if expectation.state else with_state(expectation, study, sample)
         rows = table.rows.map(partial(Rows.annotated, expectation=self.expectation))
         self.search = CauseSearch(rows, table.axes, expectation.usual_spread, expectation.scale, model.null)

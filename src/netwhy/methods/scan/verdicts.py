@@ -63,7 +63,7 @@ def judgement(
 
     of_conditions = _of_conditions(search, owners)
     rows = _scored_rows(study, expectation, search, owners, of_conditions)
-    usual = subsample(study.sample, _ROWS_BLAMED)
+    usual = subsample(study.without_evidence(), _ROWS_BLAMED)
     for place in of_conditions:
         own = pl.concat(rows.gather(partial(_some_rows, place=place)))
         lead = replace(leads[place], of_conditions=True, evidence=to_blame(expectation, own, usual))
