@@ -69,6 +69,7 @@ class Found(Struct, frozen=True, eq=False):
     saving: float  # nats, beyond its cost
     ratios: Floats  # by grade, for the size of degradation that suits it
     kind: str | None = None  # where it was not found by its residuals
+    visits: tuple[int, int] | None = None  # where it was found by these: those that fall short, and all
 
 
 Judged = tuple[Clue, Found]
@@ -153,7 +154,7 @@ class CauseSearch:
     def adopt(self, found: Found, scoped: bool) -> None:
         """Take a cause in place of the earlier ones that were only pieces of it."""
         dropped = []
-        for place, share in self._overlaps(found).items() if scoped else ():
+        for place, share in self.overlaps(found).items() if scoped else ():
             earlier = self.found[place]
             not_deeper = earlier.shift < found.shift + 0.5 or earlier.saving < 0.15 * found.saving
             if share >= 0.8 and self._scoped[place] and not_deeper:
@@ -169,7 +170,7 @@ class CauseSearch:
         for place in self._scoped if places else ():  # their other rows go to any rule that selects them
             self.rows = self.rows.map(partial(Rows.giving, terms=self.found[place].terms, cause=place))
 
-    def _overlaps(self, found: Found) -> dict[int, float]:
+    def overlaps(self, found: Found) -> dict[int, float]:
         """The share that this rule selects of the rows of each cause found so far."""
         counts = self.rows.total(partial(Rows.overlaps, terms=found.terms, causes=len(self.found)))
         return {place: counts[place] / self.found[place].rows for place in self._scoped if counts[place]}
@@ -260,7 +261,7 @@ class CauseSearch:
                     heapq.heappush(queue, (-scope.priority, next(turn), scope, True))
             elif refined and found.saving > 0 and found.shift > 0.4 * self.least_shift:
                 found = self.judge(search.by_elements(scope).terms, alternatives, search.cost(scope))
-                if self._matters(found):
+                if self.matters(found):
                     self.adopt(found, scoped=True)
                     search.look_at(self.rows)
         named_values = sum(isinstance(found.terms[0], OneOf) for found in self.found[before:])
@@ -281,7 +282,7 @@ class CauseSearch:
                 (one, self.judge((one.term,), alternatives, search.cost))
                 for one in search.candidates(self.ratios.mixed)
             )
-            worthy = (pair for pair in judged if _is_distinct(*pair) and self._matters(pair[1]))
+            worthy = (pair for pair in judged if _is_distinct(*pair) and self.matters(pair[1]))
             if not (best := next(worthy, None)):
                 return
             if not self._is_remainder(*best):
@@ -292,7 +293,7 @@ class CauseSearch:
 
     def _is_remainder(self, clue: Clue, found: Found) -> bool:
         """Whether it only selects the remainder of a fault that has a better rule already."""
-        shares = self._overlaps(found)
+        shares = self.overlaps(found)
         return not clue.drives and any(share >= 0.6 and not self._scoped[place] for place, share in shares.items())
 
     def _located(self, best: Judged, others: Iterable[Judged]) -> Judged:
@@ -314,7 +315,7 @@ class CauseSearch:
     def _peers(self, found: Found) -> float:
         return max(2, self.total / found.rows)
 
-    def _matters(self, found: Found) -> bool:
+    def matters(self, found: Found) -> bool:
         """Beyond chance, and too large to be just the worst of many cells or days that all differ a little."""
         worst_of_many = -self.between_sd * _NORMAL.inv_cdf(FALSE_ALARMS / self._peers(found))
         needed = max(self.least_shift, min(worst_of_many, ALWAYS_MATTERS))

@@ -23,6 +23,7 @@ from netwhy.methods.scan.known import MISSED_TARGET, KnownCauses, outside_known
 from netwhy.methods.scan.model import ScanModel
 from netwhy.methods.scan.outages import LEAST_SHARE, Outages, failed, find_outages
 from netwhy.methods.scan.pauses import is_pause, with_pauses_marked
+from netwhy.methods.scan.recurring import take_recurring_losses
 from netwhy.methods.scan.remarks import doubtful_scopes
 from netwhy.methods.scan.widespread import MOST, WideFault, wide_fault
 from netwhy.parts import Parts
@@ -116,6 +117,7 @@ class Scanner:
         study, search = self.study, self.search
         if self.find_new:
             search.search(study.having("evidence"))
+            take_recurring_losses(search)
             self._take_scattered_zeros()
         self.known.reconsider()
         settle_overlaps(search, study.kpi.name)

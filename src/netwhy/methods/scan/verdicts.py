@@ -45,6 +45,7 @@ _CHECK_THE_BAND = (
     "Compare the band's width, layers and carrier aggregation with the others'. If it is meant to be slower, "
     "join a column with its width, or accept the cause."
 )
+_RECURS = "Its rows look ordinary one by one, but it falls short in {} of the {} periods in which it was measured."
 _ROWS_BLAMED = 2000
 
 
@@ -87,6 +88,8 @@ def judgement(
 
 def _new_lead(found: Found, search: CauseSearch, study: Study) -> Lead:
     lead = Lead(rule_text(found.terms) or ALL_ROWS, found.terms, bits=found.saving / math.log(2), kind=found.kind)
+    if found.visits:  # however much other elements differ, this one's loss is its own
+        return replace(lead, description=_RECURS.format(*found.visits))
     sets = [len(values) for term in found.terms if len(values := getattr(term, "values", ())) > 1]
     by_scope = not found.kind and any(term.column in search.between_sds for term in found.terms)
     is_placed = any(term.column not in (study.kpi.name, study.scope("time")) for term in found.terms)
