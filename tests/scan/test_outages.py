@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import netwhy
-from tests.scan.tables import NODE, START, VICTIM, WHEN, day, diagnose, holds, measurements, rules, where
+from tests.scan.tables import NODE, START, VICTIM, WHEN, day, diagnose, holds, measurements, rules, slowed, where
 
 WAYS = {
     "zero": {"goodput": 0},
@@ -84,6 +84,29 @@ def test_gaps_that_are_scattered_or_by_design_are_no_cause():
         ),
     ):
         assert diagnose(gaps).causes == []
+
+
+def test_a_kpi_that_is_logged_now_and_then_is_no_outage_in_a_check_either():
+    unlogged = pl.int_range(pl.len()) % 5 > 0
+    model = diagnose(where(measurements(), unlogged, goodput=None)).model
+    fresh = where(measurements(week=1), unlogged, goodput=None)
+    assert netwhy.check(model, fresh).causes == []
+    assert netwhy.check(model, fresh.filter(unlogged).head(4)).causes == []
+
+
+def test_a_check_follows_missing_results_beside_a_symptom(tmp_path):
+    def week(number):
+        table, lossy = measurements(week=number), pl.Series(np.random.default_rng(number).random(2500) < 0.04)
+        table = table.with_columns(retransmit_pct=np.random.default_rng(number + 9).gamma(2, 0.1, 2500).round(2))
+        return where(where(slowed(table, lossy), lossy, retransmit_pct=9.0), VICTIM, goodput=None)
+
+    model = diagnose(week(0), evidence=["retransmit_pct"]).model
+    result = netwhy.check(model, week(1))
+    assert sorted((cause.rule.split()[0], cause.status) for cause in result.causes) == [
+        ("retransmit_pct", "ongoing"),
+        ("site", "ongoing"),
+    ]
+    result.save(tmp_path)
 
 
 def test_zeros_on_most_rows_are_not_taken_for_normal():

@@ -76,6 +76,10 @@ class Method(Protocol[Learned]):
     def try_out(self, learned: Learned, row: pl.DataFrame) -> None:
         """Use a stored fit on a blank row, so that a damaged one raises here and not in the middle of a check."""
 
+    def expects_gaps(self, learned: Learned, study: Study) -> bool:
+        """Whether a fresh row without a result is as usual, and no failure."""
+        return False
+
     def pictures(self) -> Pictures:
         """What draws its `Judgement.detail`, if it gives one."""
         return Pictures()

@@ -12,7 +12,18 @@ from msgspec.structs import replace
 from netwhy.causes.assembly import assemble, numbered_together, unjudged, without_any_result
 from netwhy.causes.cause import Cause, Cost, Findings
 from netwhy.causes.status import Known
-from netwhy.causes.study import ALL_ROWS, FEWEST_ROWS, OBSERVED, SKIPPED, CauseStatus, Pending, Study, ends_of
+from netwhy.causes.study import (
+    ALL_ROWS,
+    FEWEST_ROWS,
+    OBSERVED,
+    OTHER_REASON,
+    SKIP_CODE,
+    SKIPPED,
+    CauseStatus,
+    Pending,
+    Study,
+    ends_of,
+)
 from netwhy.causes.target import held_to_target
 from netwhy.causes.terms import exact
 from netwhy.causes.whereabouts import located
@@ -165,6 +176,9 @@ def _by_section(
     else:
         method = method_named(section.method)
         study = make_study(fresh.input, section.kpi, fresh.columns, method.weighing(section.learned))
+        if method.expects_gaps(section.learned, study):
+            excused = pl.lit(OTHER_REASON).alias(SKIP_CODE)
+            study = replace(study, skipped=study.skipped.map(lambda frame: frame.with_columns(excused)))
         if study.rows:
             findings = judge(replace(study, pending=pending), method, Fit(section.learned), known, search)
             return replace(findings, notes=[*fresh.notes, *findings.notes], group=section.group)

@@ -39,7 +39,7 @@ def fit(study: Study) -> tuple[ScanModel, Scanner]:
     normal = _outside((found.terms for found in trial.found), sample)
     for _ in range(2):
         expectation = expectation if normal.all() else _learn(study, _enough(sample, normal))
-        model = ScanModel(with_state(expectation, study, sample), None, float(outages.share_elsewhere))
+        model = ScanModel(with_state(expectation, study, sample), None, float(outages.share_elsewhere), outages.sparse)
         scanner = Scanner(table, model, (), find_new=True, outages=outages)
         scanner.search.sweep_scopes()
         assumed, normal = normal, _outside((found.terms for found in scanner.search.found), sample)

@@ -184,7 +184,9 @@ class KnownCauses:
         step = partial(_tally, comparable=comparable, period=self.period, signs=signs, bad=self._shows(kind))
         tallies = self.search.rows.gather(lambda rows: step(rows.frame.lazy().filter(pl.Series(rows.holder < 0))))
         if kind == OUTAGE and self.missing:
-            blank = pl.lit(0.0).alias(OBSERVED), pl.lit(0.0).alias(EXPECTED)
+            blank = [pl.lit(0.0).alias(OBSERVED), pl.lit(0.0).alias(EXPECTED)]
+            # Skipped rows keep no evidence, so no rule on it selects them.
+            blank += [pl.lit(None, pl.Float64).alias(column.name) for column in self.study.having("evidence")]
             tallies += self.missing.gather(lambda frame: step(frame.lazy().with_columns(blank), bad=pl.lit(True)))
         return summed(tallies)
 

@@ -10,6 +10,7 @@ from netwhy.columns import Column
 from netwhy.methods.base import Arrangement, Fit, Method, Offer
 from netwhy.methods.scan import fitting, judging
 from netwhy.methods.scan.model import ScanModel
+from netwhy.methods.scan.outages import missing_results
 from netwhy.methods.scan.remarks import doubtful_conditions
 from netwhy.settings import Settings
 
@@ -41,6 +42,9 @@ class Scan(Method[ScanModel]):
 
     def weighing(self, learned: ScanModel) -> Weighing:
         return Weighing()
+
+    def expects_gaps(self, learned: ScanModel, study: Study) -> bool:
+        return 0 < study.rows < missing_results(study).total(len) if learned.sparse is None else learned.sparse
 
     def try_out(self, learned: ScanModel, row: pl.DataFrame) -> None:
         learned.expectation.annotate(row)

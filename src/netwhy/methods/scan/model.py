@@ -10,3 +10,4 @@ class ScanModel(Struct, frozen=True, tag="scan"):
     expectation: Expectation
     null: Null | None = None
     failure_share: float = 0.1  # of the rows outside outages; the default is generous, for a model that lacks it
+    sparse: bool | None = None  # the KPI is only logged now and then, so a gap is no failure; format 1 does not say

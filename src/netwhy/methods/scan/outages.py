@@ -46,6 +46,7 @@ class Outages(Struct, frozen=True):
     found: list[Cluster]
     share_elsewhere: float = 0
     missing: Parts[pl.DataFrame] | None = None  # the rows without a result that count as failed
+    sparse: bool = False  # the KPI is only logged now and then, so that none do
 
 
 def failed(study: Study) -> pl.Expr:
@@ -77,11 +78,11 @@ def missing_results(study: Study) -> Parts[pl.DataFrame]:
 def find_outages(study: Study, rows: Parts[Rows], axes: Sequence[Axis], usual_share: float | None) -> Outages:
     """Among the free `rows` of the study, and its missing results. `usual_share` failed when the model was fitted."""
     missing = missing_results(study)
-    if missing.total(len) >= FEWEST_MARKED:
+    if sparse := missing.total(len) >= FEWEST_MARKED:
         outages = _search(*_with_missing(study, rows, missing), usual_share)
-        if outages.share_elsewhere < 0.5:  # else the KPI is only logged now and then
+        if outages.share_elsewhere < 0.5:
             return replace(outages, missing=missing)
-    outages = _search(rows.map(partial(Rows.marking, marked=failed(study))), axes, usual_share)
+    outages = replace(_search(rows.map(partial(Rows.marking, marked=failed(study))), axes, usual_share), sparse=sparse)
     if outages.share_elsewhere < WIDESPREAD or study.kpi.ceiling:
         return outages
     zeros = outages.share_elsewhere * (study.rows - sum(cluster.rows for cluster in outages.found))
