@@ -118,7 +118,7 @@ class _Describer:
             check_first=advice.check_first,
             terms=lead.terms,
             shared_rows=max(0, self.selected[place] - own.rows) if lead.shared_rows is None else lead.shared_rows,
-            bits=None if lead.bits is None else round(lead.bits, 1),
+            bits=None if lead.bits is None else round(float(lead.bits), 1),
             first_seen=own.first,
             last_seen=own.last,
             still_happening=self._still_happening(lead, place, in_rule) if lead.ongoing is None else lead.ongoing,

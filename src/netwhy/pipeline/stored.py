@@ -7,6 +7,7 @@ import msgspec
 
 from netwhy.errors import NetwhyError
 from netwhy.files import write_text
+from netwhy.report.sample import lists
 
 MOST_BYTES = 500_000_000
 T = TypeVar("T")
@@ -37,4 +38,4 @@ def write_stored(path: Path, content: msgspec.Struct) -> None:
 
 
 def as_json(content: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(content).decode(), indent=1) + "\n"
+    return msgspec.json.format(msgspec.json.encode(content, enc_hook=lists).decode(), indent=1) + "\n"

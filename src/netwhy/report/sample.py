@@ -108,8 +108,8 @@ def _scope_of(cause: Cause, findings: Findings) -> Sample:
 
 
 def lists(array: object) -> object:
-    """msgspec's hook for writing arrays."""
-    if not isinstance(array, np.ndarray):
+    """msgspec's hook for writing arrays, and numpy's numbers, which pass for floats until then."""
+    if not isinstance(array, np.ndarray | np.generic):
         raise NotImplementedError(type(array))
     return array.tolist()
 
