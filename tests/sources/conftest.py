@@ -5,16 +5,13 @@ from contextlib import suppress
 import pytest
 from click.testing import CliRunner
 
+from benchmarks import _servers
 from netwhy.cli import app
 
 
 @pytest.fixture(scope="session")
 def free_port():
-    def find():
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            return probe.getsockname()[1]
-
-    return find
+    return _servers.free_port
 
 
 @pytest.fixture

@@ -4,11 +4,9 @@ import base64
 import json
 import os
 import random
-import shutil
 import subprocess
 import time
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +15,7 @@ import pytest
 import urllib3
 
 import netwhy
+from benchmarks import _servers
 from netwhy.tables import ReadOptions, read_table
 from netwhy.tables.addresses import PASSWORD, TOKEN
 from netwhy.tables.formats import prometheus_server
@@ -47,36 +46,15 @@ def exposition():
     }
     for name, value in series.items():
         lines += [f"{name} {at} {FIRST + 60 * minute}\n" for minute in range(600) if (at := value(minute)) is not None]
-    return "".join(lines) + "# EOF\n"
+    return lines
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, free_port):
-    if not (shutil.which("prometheus") and shutil.which("promtool")):
+def server():
+    if not _servers.HAS_PROMETHEUS:
         pytest.skip("Prometheus is not on PATH")
-    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
-    (folder / "series").write_text(exposition())
-    subprocess.run(
-        ["promtool", "tsdb", "create-blocks-from", "openmetrics", "-q", "series", "data"], cwd=folder, check=True
-    )
-    itself = {"job_name": "itself", "scrape_interval": "500ms", "static_configs": [{"targets": [address]}]}
-    (folder / "config").write_text(json.dumps({"scrape_configs": [itself]}))
-    words = ["prometheus", "--config.file=config", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
-    with subprocess.Popen([*words, "--query.max-samples=30000"], cwd=folder, stderr=subprocess.DEVNULL) as process:
-        try:
-            until(lambda: urllib3.request("GET", f"http://{address}/-/ready", retries=False).status == 200)
-            yield f"http://{address}"
-        finally:
-            process.terminate()
-
-
-def until(holds):
-    for _ in range(300):
-        with suppress(urllib3.exceptions.HTTPError, netwhy.NetwhyError):
-            if holds():
-                return
-        time.sleep(0.2)
-    pytest.fail("Prometheus is not ready")
+    with _servers.prometheus(exposition(), "--query.max-samples=30000") as address:
+        yield address
 
 
 def ask(address, *queries, **options):
@@ -138,10 +116,23 @@ def test_a_range_beyond_the_servers_limits_of_points_and_samples_comes_whole(ser
 
 def test_a_young_server_gets_a_fine_step_and_its_declared_types_hold(server):
     counter = "go_memstats_mallocs_total"
-    until(lambda: ask(server, counter, since="1m", until=None, step="1s").height > 1)
+    _servers.until(lambda: ask(server, counter, since="1m", until=None, step="1s").height > 1)
     table = read_table(server, ReadOptions(query=(counter, "go_gc_duration_seconds_count", "go_threads")))
     assert table.settled.step == "1s"
     assert {f"{counter}_per_s", "go_threads"} < set(table.frame.columns)
+
+
+@pytest.mark.parametrize(("query", "types"), [("probe_rtt_seconds", {}), ("user_count", {"user_count": "cumulative"})])
+def test_the_samples_of_a_metric_whose_kind_is_known_are_fetched_once(query, types, server, monkeypatch):
+    steps, fetch = [], prometheus_server._Server._series
+
+    def counting(self, query, times):
+        steps.append(len(times))
+        return fetch(self, query, times)
+
+    monkeypatch.setattr(prometheus_server._Server, "_series", counting)
+    read_table(server, ReadOptions(query=query, types=types, **RANGE | {"step": "10m"}))
+    assert steps == [59]
 
 
 def test_a_saved_answer_gives_the_same_rows(server, tmp_path):

@@ -2,21 +2,17 @@
 
 import os
 import random
-import shutil
 import socket
 import sqlite3
-import subprocess
-import tempfile
-import time
 import traceback
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psycopg
 import pytest
 
 import netwhy
+from benchmarks import _servers
 from netwhy.demo import drive_test
 from netwhy.tables import ReadOptions, read_table
 from netwhy.tables.addresses import PASSWORD, parse_address
@@ -42,37 +38,13 @@ def sqlite(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def postgres(free_port):
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if not initdb:
+def postgres():
+    if not _servers.INITDB:
         pytest.skip("PostgreSQL's server is not installed")
-    user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(SECRET)
-        if user:
-            shutil.chown(folder, user)
-        made = [initdb, "-D", "data", "-U", "noc", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N"]
-        subprocess.run(made, cwd=folder, user=user, check=True, capture_output=True)
-        words = [Path(initdb).with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
-        with subprocess.Popen(
-            [*words, "-c", "timezone=UTC"], cwd=folder, user=user, stderr=subprocess.DEVNULL
-        ) as server:
-            try:
-                with connect(port) as connection, connection.cursor() as cursor:
-                    cursor.execute(TABLE)
-                    cursor.executemany("insert into tests values (%s, %s, %s, %s, %s)", DRIVE.rows())
-                yield f"postgresql://noc:{SECRET}@127.0.0.1:{port}/postgres"
-            finally:
-                server.send_signal(2)
-
-
-def connect(port):
-    for _ in range(300):
-        try:
-            return psycopg.connect(host="127.0.0.1", port=port, user="noc", password=SECRET, dbname="postgres")
-        except psycopg.OperationalError:
-            time.sleep(0.1)
-    pytest.fail("PostgreSQL did not start")
+    with _servers.postgresql(SECRET) as connection:
+        connection.execute(TABLE)
+        connection.cursor().executemany("insert into tests values (%s, %s, %s, %s, %s)", DRIVE.rows())
+        yield f"postgresql://noc:{SECRET}@127.0.0.1:{connection.info.port}/postgres"
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

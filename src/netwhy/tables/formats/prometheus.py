@@ -67,28 +67,37 @@ class Metric(Struct, frozen=True):
     samples: pl.DataFrame  # SERIES, TIME in milliseconds, and VALUE, in order of the first two
     counter: str | None = None  # the name of the counter of which it is the rate
 
-    def is_counter(self, options: ReadOptions, declared: str | None = None, column: str | None = None) -> bool:
-        """As the user, an earlier reading or the server says; else by its name, unless its values often fall.
-
-        `column` is the name that the user has given it.
-        """
-        if asked := options.types.get(self.name):
-            return asked == "cumulative"
-        if column in options.known_types:
-            return column in options.rates
-        if {self.name, RATE.format(self.name)} & options.known_types.keys():
-            return self.name not in options.known_types
-        if declared in ("counter", "gauge"):
-            return declared == "counter"
+    def is_counter(self, told: bool | None) -> bool:
+        """As `told_counter` has it; else unless its values often fall."""
+        if told is not None:
+            return told
         steps = self.samples.select(_change(VALUE)).to_series()
         rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
         moves = rises > 0 or (self.name.endswith("_total") and steps.count() > 0)
-        return bool(_COUNTER_NAME.search(self.name) and moves and falls <= MAX_RESETS * rises)
+        return moves and falls <= MAX_RESETS * rises
 
     def as_rate(self) -> "Metric":
         """The increase in a second since the sample before. Across a reset it is not known."""
         rate = pl.when(_change(VALUE) >= 0).then(1000 * _change(VALUE) / _change(TIME))
         return Metric(RATE.format(self.name), self.labels, self.samples.with_columns(rate.alias(VALUE)), self.name)
+
+
+def told_counter(
+    name: str, options: ReadOptions, declared: str | None = None, column: str | None = None
+) -> bool | None:
+    """Whether a metric is a counter, by the user, an earlier reading, the server or its name. None if only values tell.
+
+    `column` is the name that the user has given it.
+    """
+    if asked := options.types.get(name):
+        return asked == "cumulative"
+    if column in options.known_types:
+        return column in options.rates
+    if {name, RATE.format(name)} & options.known_types.keys():
+        return name not in options.known_types
+    if declared in ("counter", "gauge"):
+        return declared == "counter"
+    return None if _COUNTER_NAME.search(name) else False
 
 
 def _change(column: str) -> pl.Expr:
@@ -106,7 +115,7 @@ def read(content: Content, options: ReadOptions) -> list[RawTable] | None:
             f"{name} starts as an answer of Prometheus, but departs from it ({error}). Ask again."
         ) from error
     for metric in metrics_in(name, (one for answer in answers for one in answer.series(name)), "value"):
-        metrics.append(metric.as_rate() if metric.is_counter(options) else metric)
+        metrics.append(metric.as_rate() if metric.is_counter(told_counter(metric.name, options)) else metric)
     if not metrics:
         raise NoTableError(name, "is an answer of Prometheus without samples")
     return [table_of(name, content.place, metrics, kpi=metrics[0].name if len(metrics) == 1 else None)]

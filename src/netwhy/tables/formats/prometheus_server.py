@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 from urllib.parse import urlencode
 
 import msgspec
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from netwhy.errors import NetwhyError
 from netwhy.tables.addresses import PASSWORD, TOKEN, parse_address
-from netwhy.tables.formats.prometheus import RATE, Answer, Metric, Series, metrics_in, table_of
+from netwhy.tables.formats.prometheus import RATE, Answer, Metric, Series, metrics_in, table_of, told_counter
 from netwhy.tables.options import ReadOptions
 from netwhy.tables.ranges import is_duration, seconds_in, time_range
 from netwhy.tables.raw import RawTable
@@ -115,6 +116,8 @@ class _Server:
     def covered(self, query: str, start: int, end: int) -> tuple[int, int]:
         """The part of a range in which the query has samples, since a young server has less than the usual range."""
         counting = f"count({named[2] if (named := re.fullmatch(_NAMED, query)) else query}\n)"
+        if sum(len(one.values) for one in self._series(counting, range(start, end + 1, end - start))) == 2:
+            return start, end
         while True:
             step = min(_usual_step(end - start), LOOKBACK)
             counts = self._series(counting, range(end, start - 1, -step)[::-1])
@@ -125,44 +128,60 @@ class _Server:
                 return start, end
 
     def metrics(self, query: str, times: range, options: ReadOptions) -> list[Metric]:
-        """A query's columns: rates for counters, and means for gauges over long steps. `NAME=QUERY` names one."""
+        """A query's columns. `NAME=QUERY` names one."""
         named = re.fullmatch(_NAMED, query)
-        query = (named[2] if named else query).strip()
-        found = metrics_in(self.name, self._series(query, times), column_name(query))
+        query, column = (named[2] if named else query).strip(), named[1] if named else None
+        found = self._columns(query, column, times, options)
         if not found:
             raise NetwhyError(
                 f"{self.name} has no samples for `{query}` {_in_words(times)}. "
                 "Check the query, --since and --until, and that its targets are being scraped."
             )
-        if named and len(found) > 1:
-            raise NetwhyError(f"`{query}` gives {len(found)} metrics, which cannot share the name {named[1]}.")
+        if column and len(found) > 1:
+            raise NetwhyError(f"`{query}` gives {len(found)} metrics, which cannot share the name {column}.")
+        return [replace(found[0], name=column)] if column else found
+
+    def _columns(self, query: str, column: str | None, times: range, options: ReadOptions) -> list[Metric]:
+        """Rates for counters, and means for gauges over long steps. The plain samples are fetched only if needed."""
         selector = re.fullmatch(_SELECTOR, query) or re.fullmatch(_SUM, query)
-        # An expression that has taken a rate, or the like, has left no counter.
-        is_raw = not re.search(r"\[|/", re.sub(_MATCHERS, "", query))
+
+        @cache
+        def told(name: str) -> bool | None:
+            if re.search(r"\[|/", re.sub(_MATCHERS, "", query)):  # a rate, or the like, has left no counter
+                return False
+            return told_counter(name, options, self._type_of(name) if selector else None, column)
+
+        @cache
+        def derived(name: str, is_counter: bool) -> Metric | None:
+            return selector and (self._rate if is_counter else self._mean)(name, selector, times)
+
+        name = selector and selector["name"]
+        if name and (is_counter := told(name)) is not None and (only := derived(name, is_counter)):
+            return [only]
         columns = []
-        for metric in found:
-            declared = self._type_of(metric.name) if selector else None
-            if is_raw and metric.is_counter(options, declared, named[1] if named else None):
-                metric = (self._rate(metric, selector, times) if selector else None) or metric.as_rate()
-            elif selector and times.step > LOOKBACK:  # or an outage between two steps would go unseen
-                mean = f"avg_over_time(SERIES[{times.step}s])"
-                metric = self._derived(metric, metric.name, selector, mean, times) or metric
-            columns.append(replace(metric, name=named[1]) if named else metric)
+        for metric in metrics_in(self.name, self._series(query, times), column_name(query)):
+            is_counter = metric.is_counter(told(metric.name))
+            columns.append(derived(metric.name, is_counter) or (metric.as_rate() if is_counter else metric))
         return columns
 
-    def _rate(self, counter: Metric, selector: re.Match[str], times: range) -> Metric | None:
+    def _rate(self, counter: str, selector: re.Match[str], times: range) -> Metric | None:
         """The server has the samples' true times. Differences between steps would beat against the scrapes."""
         reach = max(600, 5 * times.step // 2)  # for steps that hold fewer than two samples
         rate = f"(rate(SERIES[{times.step}s]) or irate(SERIES[{reach}s]))"
-        found = self._derived(counter, RATE.format(counter.name), selector, rate, times)
-        return found and replace(found, counter=counter.name)
+        found = self._derived(counter, RATE.format(counter), selector, rate, times)
+        return found and replace(found, counter=counter)
 
-    def _derived(self, metric: Metric, name: str, selector: re.Match[str], of: str, times: range) -> Metric | None:
+    def _mean(self, gauge: str, selector: re.Match[str], times: range) -> Metric | None:
+        """For steps so long that an outage between two of them would go unseen."""
+        mean = f"avg_over_time(SERIES[{times.step}s])"
+        return self._derived(gauge, gauge, selector, mean, times) if times.step > LOOKBACK else None
+
+    def _derived(self, metric: str, name: str, selector: re.Match[str], of: str, times: range) -> Metric | None:
         """The query with an expression `of` each SERIES in place of the metric, wherever that has a sample.
 
         Within a sum, it is taken first: a counter that misses a scrape would return as a jump of its whole count.
         """
-        series = selector["series"] if selector["name"] else f'{{__name__="{metric.name}",{selector["matchers"][1:]}'
+        series = selector["series"] if selector["name"] else f'{{__name__="{metric}",{selector["matchers"][1:]}'
         before, after = selector.string[: selector.start("series")], selector.string[selector.end("series") :]
         query = f"{before}{of.replace('SERIES', series)} and {series}{after}"
         return next(iter(metrics_in(self.name, self._series(query, times), name)), None)
