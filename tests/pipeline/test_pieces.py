@@ -1,9 +1,13 @@
 """Large input is read in pieces, and its names are stored as numbers. The results must not show it."""
 
+import json
+
+import numpy as np
 import pytest
 
 import netwhy
 from netwhy.demo import cell_counters, drive_test
+from netwhy.pipeline.stored import as_json
 
 
 @pytest.fixture
@@ -44,3 +48,7 @@ def test_counters_with_joins(in_pieces, monkeypatch, tmp_path):
 
     joins = [tmp_path / "sites.csv", tmp_path / "changes.csv"]
     same_either_way(switch, tmp_path / "counters.parquet", tmp_path / "out", join=joins)
+
+
+def test_numpys_numbers_are_stored_as_numbers():
+    assert json.loads(as_json({"bits": np.float64(1.5), "rows": np.int64(3)})) == {"bits": 1.5, "rows": 3}
