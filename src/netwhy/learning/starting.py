@@ -13,7 +13,7 @@ from netwhy.validation import require
 
 # Words for states, from calm to troubled. Those on one line are alike.
 _SEVERITIES = (
-    "no none false idle clear cleared",
+    "none false idle clear cleared",
     "excellent",
     "low good ok normal healthy green up pass",
     "info notice light",
@@ -23,7 +23,8 @@ _SEVERITIES = (
     "yes true bad load loaded overload overloaded congested alarm alert fault fail failed abnormal red",
     "severe critical down outage",
 )
-_SEVERITY = {word: rank for rank, words in enumerate(_SEVERITIES) for word in words.split()} | {"not": 0}
+_SEVERITY = {word: rank for rank, words in enumerate(_SEVERITIES) for word in words.split()}
+_TROUBLE = _SEVERITY["medium"]  # and above
 _LADDER = np.linspace(0, 1, 11)
 
 
@@ -32,13 +33,24 @@ def order_by_name(states: Sequence[str]) -> list[str] | None:
 
     >>> order_by_name(["Load", "No Load", "Medium Load"]), order_by_name(["10", "9"]), order_by_name(["x", "y"])
     (['No Load', 'Medium Load', 'Load'], ['9', '10'], None)
+    >>> order_by_name(["not ok", "ok"]), order_by_name(["no service", "good", "poor"])
+    (['ok', 'not ok'], None)
     """
     if all(re.fullmatch(r"-?\d+(\.\d+)?", state) for state in states):
         return sorted(states, key=float)
-    ranks = {state: _SEVERITY.get(re.split(r"[\W_]", state.lower())[0], -1) for state in states}
+    ranks = {state: _severity(state) for state in states}
     if min(ranks.values()) < 0 or len(set(ranks.values())) < len(states):
         return None
     return sorted(states, key=ranks.__getitem__)
+
+
+def _severity(state: str) -> int:
+    """-1 if it is not known. A negation turns a word round, and says nothing by itself: "no load", but "no service"."""
+    first, *rest = re.split(r"[\W_]+", state.lower())
+    if first not in ("no", "not"):
+        return _SEVERITY.get(first, -1)
+    denied = _SEVERITY.get(rest[0], -1) if rest else _TROUBLE
+    return -1 if denied < 0 else 0 if denied >= _TROUBLE else _SEVERITY["bad"]
 
 
 def order_by_data(examples: Examples) -> list[str]:
