@@ -40,6 +40,19 @@ def test_a_check_sees_them_go_on_and_then_mended(town):
     assert {cause.status for cause in mended if cause.id in own and cause.kind in ASSERTED} == {"fixed"}
 
 
+def test_nearly_the_same_drive_has_nothing_new(town):
+    drive, result, _ = town
+    assert [cause.rule for cause in netwhy.check(result.model, drive.log.head(-1)).causes if cause.new] == []
+
+
+def test_a_check_finds_a_further_fault_among_the_known(town):
+    drive, _, folder = town
+    *earlier, further = sorted(drive.faults, key=lambda fault: fault.kind == "interference")
+    before = town_drive(SEED, faults=[fault.name for fault in earlier]).log
+    result = netwhy.check(netwhy.diagnose(before, KPI, join=folder / "sites.csv").model, drive.log)
+    assert [cause.kind for cause in result.causes if cause.new] == [further.kind]
+
+
 def test_the_map_and_geojson_have_the_cells(town):
     drive, result, folder = town
     off_air = next(cause for cause in result.causes if cause.kind == "off air")

@@ -16,8 +16,9 @@ from netwhy.methods.radio.contrast import Contrast
 from netwhy.methods.radio.describing import Describer, UsualRows, with_kind
 from netwhy.methods.radio.layout import GENERATION_NAMES, GSM, LTE
 from netwhy.methods.radio.marking import Marker
+from netwhy.methods.radio.merging import MOSTLY
 from netwhy.methods.radio.rows import RadioRows
-from netwhy.methods.radio.search import FALSE_ALARMS, FEWEST_ROWS, MOST_FOR_A_SYMPTOM, Search
+from netwhy.methods.radio.search import FALSE_ALARMS, FEWEST_GATHERED, FEWEST_ROWS, MOST_FOR_A_SYMPTOM, Search
 from netwhy.methods.radio.symptoms import Symptoms
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Mask
@@ -39,7 +40,11 @@ class _Found(Struct, frozen=True):
 
 
 class OperatorLeads:
-    """`rows` are one operator's in the sample of `table`. Only those that are `open` may be taken."""
+    """`rows` are one operator's in the sample of `table`. Only those that are `open` may be taken.
+
+    Rows that a known cause holds have its symptom as `known`, and are searched too. Without them a symptom would seem
+    rarer, and its next weakest gathering would pass for a new fault.
+    """
 
     def __init__(self, rows: pl.DataFrame, symptoms: Symptoms, table: RadioRows) -> None:
         self.rows, self.symptoms, self.table = rows, symptoms, table
@@ -59,11 +64,16 @@ class OperatorLeads:
         usual = ~c("missed") if excerpt else c("fair") & c("cause").is_null() & pl.lit(pl.Series(ordinary))
         alike = cache(partial(self._alike, usual))
         leads = []
-        for one in found:
-            own = self.rows.filter(one.rows)
+        for one in filter(self._is_new, found):
+            own = self.rows.filter(one.rows, c("known").is_null())
             generation = int(np.bincount(own["generation"].to_numpy()).argmax())
             leads.append(self._lead(one, own, alike(generation, one.symptom in ("legacy", "without 5G")), several))
         return leads
+
+    def _is_new(self, found: _Found) -> bool:
+        known = self.rows["known"].filter(found.rows)
+        unknown, same = known.null_count(), int((known == found.symptom).sum())
+        return unknown >= min(len(known), FEWEST_GATHERED) and same <= MOSTLY * (same + unknown)
 
     def _gathered(self) -> list[_Found]:
         search = Search(self.rows, self.symptoms, self.table.scale, self.measurer.sites, self.table.of_counters)

@@ -1,6 +1,6 @@
 """Which rows a radio cause holds, in the table that it was found in or in a fresh one, and whether it goes on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -88,23 +88,27 @@ def first_marker(measured: pl.LazyFrame, markers: Sequence[Marker], height: int)
 
 def marked(
     pair: tuple[pl.DataFrame | pl.LazyFrame, ...],
-    markers: Sequence[Marker],
-    places: Sequence[int],
-    yielded: Sequence[int],
+    markers: Mapping[int, Marker],
+    yielded: list[int],
+    restored: list[tuple[int, int]],
 ) -> pl.DataFrame:
-    """A judged part and its measurements: the rows without a cause, or whose lead has `yielded`, go to the markers."""
+    """A judged part and its measurements, with rows given to the `markers`, which stand by their leads' places.
+
+    They get the rows without a cause or whose lead has `yielded`. Rows are `restored` from one lead to another.
+    """
     part, measured = pair[0].lazy().collect(), pair[1].lazy()
-    cause = part.select(pl.when(~c(CAUSE).is_in(list(yielded))).then(CAUSE)).to_series()
-    first = first_marker(measured, markers, len(part))
-    references = pl.Series([marker.facts.reference for marker in markers], dtype=pl.Float64).gather(first)
+    first = first_marker(measured, list(markers.values()), len(part))
+    holder = pl.Series(list(markers), dtype=pl.Int32).gather(first)
+    given = ((c(CAUSE) == giver) & holder.eq_missing(taker) for giver, taker in restored)
+    lost = pl.any_horizontal(c(CAUSE).is_in(yielded), *given)
+    cause = part.select(pl.when(~lost).then(CAUSE)).to_series()
+    references = pl.Series([marker.facts.reference for marker in markers.values()], dtype=pl.Float64).gather(first)
     earlier = c(REFERENCE) if REFERENCE in part.columns else pl.lit(None, pl.Float64)
     # A fault of the set-up that costs nothing has no reference, and is held against itself.
     reference = (
         pl.when(cause.is_not_null()).then(earlier).when(first.is_not_null()).then(pl.coalesce(references, OBSERVED))
     )
-    return part.with_columns(
-        cause.fill_null(pl.Series(places, dtype=pl.Int32).gather(first)), reference.alias(REFERENCE)
-    )
+    return part.with_columns(cause.fill_null(holder), reference.alias(REFERENCE))
 
 
 def status(cause: Cause, marker: Marker, rows: RadioRows) -> CauseStatus:

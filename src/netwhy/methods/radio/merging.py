@@ -11,6 +11,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from netwhy.causes.radio import RadioFacts
+from netwhy.causes.status import RuleParts
 from netwhy.causes.study import OUTAGE, Advice, Lead, RadioKind
 from netwhy.columns.glossary import glossary
 from netwhy.methods.radio.contrast import BLOCKS_LEFT, Contrast
@@ -50,6 +51,16 @@ def settled(rows: RadioRows, leads: Sequence[Lead], held: pl.Series) -> tuple[li
     ]
     lost = both.drop_nulls("held").group_by("held").agg((~c("cause").is_in(yielded)).fill_null(False).mean())
     return yielded, {place for place in lost.filter(c("cause") > MOSTLY)["held"] if not leads[place].id}
+
+
+def hidden_by_symptoms(rows: RadioRows, leads: Sequence[Lead], held: pl.Series) -> list[tuple[int, int]]:
+    """Places of known causes in pairs: one that names only a symptom, and a radio cause whose rows it mostly has."""
+    known = [place for place, lead in enumerate(leads) if lead.id]
+    symptoms = [place for place in known if RuleParts.of(leads[place].terms, rows.study.columns).is_symptom]
+    if not symptoms:
+        return []
+    pairs = rows.sample.select("cause", held=held).filter(c("held").is_in(known)).group_by("cause", "held").len()
+    return pairs.filter(c("cause").is_in(symptoms), c("len") > MOSTLY * pl.sum("len").over("held")).drop("len").rows()
 
 
 def _gives_way(

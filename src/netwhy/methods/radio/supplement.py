@@ -20,7 +20,7 @@ from netwhy.methods.radio.layout import WIFI, RadioLayout, recognise
 from netwhy.methods.radio.leads import OperatorLeads
 from netwhy.methods.radio.marking import Marker, first_marker, marked, status
 from netwhy.methods.radio.measurements import Measurer
-from netwhy.methods.radio.merging import explained, named, settled
+from netwhy.methods.radio.merging import explained, hidden_by_symptoms, named, settled
 from netwhy.methods.radio.relations import relation_leads
 from netwhy.methods.radio.rows import RadioRows
 from netwhy.methods.radio.sequence import DENSE_S
@@ -126,7 +126,8 @@ class _Addition:
         ]
         parts = self.judgement.parts
         if markers:
-            step = partial(marked, markers=list(markers.values()), places=list(markers), yielded=yielded)
+            restored = hidden_by_symptoms(self.rows, leads, held)
+            step = partial(marked, markers=markers, yielded=yielded, restored=restored)
             parts = parts.beside(self.rows.parts).map(step)  # type: ignore[arg-type]
         if search and not self.rows.of_counters and (markers or self.rows.is_excerpt):
             self.notes += self._wanting()
@@ -177,8 +178,9 @@ class _Addition:
 
     def _by_operator(self) -> tuple[list[Lead], list[str]]:
         # In counters, a cell's own past has the first word. In a log, the method's causes may yet give way.
-        free = self._holders().is_null() & (self.sample["cause"].is_null() | (not self.rows.of_counters))
-        operators = self.sample.with_columns(open=free).partition_by("operator")
+        free = self.sample["cause"].is_null() | (not self.rows.of_counters)
+        symptoms = pl.Series([lead.radio and lead.radio.symptom for lead in self.leads], dtype=pl.String)
+        operators = self.sample.with_columns(open=free, known=symptoms.gather(self._holders())).partition_by("operator")
         operators.sort(key=lambda own: (-len(own), own["operator"][0]))
         finders = [
             OperatorLeads(own, self.rows.symptoms(norms_of(own.filter("fair"))), self.rows)
