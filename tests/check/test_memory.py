@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import netwhy
 from netwhy import NetwhyError
@@ -193,3 +194,19 @@ def test_a_row_from_a_wrong_clock_stops_neither_a_fix_nor_a_return(saved):
     netwhy.check(saved, pl.concat([rows, stray]), search=False)
     assert statuses(netwhy.check(saved, downloads(8, 9), search=False))["site = S07"] == "fixed"
     assert len(netwhy.check(saved, downloads(9, 10, *KNOWN), search=False).alarming) == 2
+
+
+def test_a_doubtful_cause_is_confirmed_by_later_rows_and_not_by_the_same_again(saved, monkeypatch):
+    monkeypatch.setattr("netwhy.causes.assembly._confidence", lambda lead, rows: "low")
+    first, second = (downloads(number, number + 1, (SERVER, DETOUR)) for number in (7, 8))
+    windows = first, first, pl.concat([first, second]), pl.concat([first, second])
+    alarms = [[cause.rule for cause in netwhy.check(saved, window).alarming] for window in windows]
+    assert alarms == [[], [], [DETOURED], [DETOURED]]
+
+
+def test_nothing_is_new_in_the_very_rows_that_were_diagnosed(model):
+    """The model has lost a cause here, as if that had been just too weak to be named."""
+    [section], week = model.sections, downloads(0, 7, *KNOWN, rows=3000)
+    lacking = replace(model, sections=[replace(section, causes=section.causes[:1])])
+    for table, new in (week, 0), (week.head(2999), 1), (week.reverse(), 1):
+        assert sum(cause.new for cause in netwhy.check(lacking, table).causes) == new

@@ -199,7 +199,7 @@ def test_nor_as_the_name_of_a_column(table, tmp_path):
     table = table.drop("who").rename({"retransmit_pct": f"loss {DIGITS}0003", "firmware": "os of ann@example.org"})
     shown = everything_shown(table, tmp_path, kpi="throughput_mbps", with_columns=True)
     assert not re.search(f"{DIGITS}|example.org", shown)
-    assert netwhy.check(tmp_path, table).findings[0].notes == []
+    assert netwhy.check(tmp_path, table.head(1000)).findings[0].notes == []
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,14 @@ def ends_of(parts: Parts[pl.DataFrame], values: pl.Expr) -> tuple[Any, Any]:
     return ends["low"].min(), ends["high"].max()
 
 
+def checksum(*rows: Parts[pl.DataFrame]) -> str:
+    """Of the KPI's values, each in its place. It is rounded, since the order of adding depends on the parts."""
+    placed = pl.col(OBSERVED).cast(pl.Float64) * (pl.col(ROW) + 1.0)
+    total = placed.filter(placed.is_finite()).sum()
+    sums = [parts.total(lambda frame: float(frame.select(total).item())) for parts in rows]
+    return f"{sum(parts.total(len) for parts in rows)}:{sum(sums):.10e}"
+
+
 def weight_of(frame: pl.DataFrame) -> pl.Expr:
     """Each row's WEIGHT; 1 where cost is not weighted."""
     return pl.col(WEIGHT) if WEIGHT in frame.columns else pl.repeat(1.0, pl.len())

@@ -41,6 +41,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     open: bool  # it went on when it was last observed
     seen_on: date  # the day of the last check in which it held rows
     gone_since: datetime | None = None  # in the data's time: from when on a check has found it fixed
+    unconfirmed_until: datetime | None = None  # likewise: where it is doubtful, the last row that first showed it
 
     @property
     def has_feedback(self) -> bool:

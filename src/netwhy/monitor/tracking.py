@@ -30,7 +30,7 @@ def _first_found(cause: Cause) -> Cause:
         new=True,
         still_happening=not over,
         status="fixed" if over else "ongoing",
-        status_reason=reason + ("; it alerts only if a later check confirms it" if _is_doubtful(cause) else ""),
+        status_reason=reason + ("; it alerts only if later rows confirm it" if _is_doubtful(cause) else ""),
     )
 
 
@@ -126,7 +126,10 @@ def _watched(
     if outdated and cause.status == "ongoing":
         cause = replace(cause, status_reason=f"{cause.status_reason}; later data has shown it fixed")
     goes_on = cause.status == "ongoing" and not outdated
-    alarming = (goes_on or (came_and_went and not outdated)) and not (cause.new and _is_doubtful(cause))
+    if doubtful := cause.new and _is_doubtful(cause):
+        entry.unconfirmed_until = seen
+    unconfirmed = doubtful or bool(entry.unconfirmed_until and seen and seen <= entry.unconfirmed_until)
+    alarming = (goes_on or (came_and_went and not outdated)) and not unconfirmed
     waiting = cause.status == "not observed" and entry.open
     if cause.status == "fixed" and not outdated:
         entry.gone_since = max(filter(None, [entry.gone_since, seen, start]), default=None)

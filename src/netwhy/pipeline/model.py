@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 from netwhy.causes.cause import Cause, Findings
 from netwhy.causes.status import prevalence
-from netwhy.causes.study import OBSERVED, TRIALS
+from netwhy.causes.study import OBSERVED, TRIALS, checksum
 from netwhy.causes.terms import OneOf, exact
 from netwhy.columns import Column, Kpi
 from netwhy.columns.identities import Pseudonyms, pseudonyms_in, without_identities
@@ -40,6 +40,7 @@ class Section(Struct, frozen=True, kw_only=True):
     prevalence: dict[int, float] = {}  # by cause: the share of its comparable rows that showed it
     classes: dict[int, int] = {}  # the id of each cause without terms, by its place among the method's leads
     seen: list[Seen] = []
+    checksum: str = ""  # of the rows that were diagnosed
     method: str | None = None  # None where nothing could be judged
     learned: Any  # the method's `learned_type`, or None likewise
 
@@ -178,6 +179,7 @@ def _section(findings: Findings, settings: Settings, table: pl.DataFrame) -> Sec
         prevalence={cause.id: prevalence(findings, cause) for cause in causes},
         classes={findings.leads[cause.id]: cause.id for cause in causes if not cause.terms},
         seen=seen,
+        checksum=checksum(findings.judged, findings.left_out),
         method=method.name,
         learned=findings.model,
     )

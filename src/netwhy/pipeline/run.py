@@ -22,6 +22,7 @@ from netwhy.causes.study import (
     CauseStatus,
     Pending,
     Study,
+    checksum,
     ends_of,
 )
 from netwhy.causes.target import held_to_target
@@ -40,6 +41,7 @@ from netwhy.render.text import count
 
 MOST_ROWS_AT_ONCE = 2_000_000
 Progress = Callable[[str], None]
+_DIAGNOSED = "These are the very rows that were diagnosed, so no cause can be new."
 _NO_COST = Cost(observed=0, expected=0, loss=0, on_mean=0, share=0)
 
 
@@ -180,8 +182,11 @@ def _by_section(
             excused = pl.lit(OTHER_REASON).alias(SKIP_CODE)
             study = replace(study, skipped=study.skipped.map(lambda frame: frame.with_columns(excused)))
         if study.rows:
-            findings = judge(replace(study, pending=pending), method, Fit(section.learned), known, search)
-            return replace(findings, notes=[*fresh.notes, *findings.notes], group=section.group)
+            # With the known causes' rows set aside, a second search would call the next weakest ones new.
+            searched = search and checksum(study.parts, study.skipped) == section.checksum
+            study = replace(study, pending=pending)
+            findings = judge(study, method, Fit(section.learned), known, search and not searched)
+            return replace(findings, notes=[_DIAGNOSED] * searched + fresh.notes + findings.notes, group=section.group)
         everywhere = (one.cause.id for one in known if one.cause.rule == ALL_ROWS)
         id_ = next(everywhere, max((one.cause.id for one in known), default=0) + 1)
         why = f"No row can be judged for {section.kpi.name}."
