@@ -94,3 +94,43 @@ def test_a_weak_group_is_found_as_in_a_diagnosis():
     table = scaled(healthy(cells=120, hours=384, seed=3), where(360, region="R1"), throughput_mbps=0.88)
     model = diagnose(table.filter(PAST), "throughput_mbps").model
     assert standings(model, table.filter(~PAST)) == {"region = R1": "new"}
+
+
+def test_the_same_data_has_the_same_causes():
+    days = healthy(hours=24 * 30).filter(pl.col("time").dt.hour() == 12)
+    short = where(96, 120, cell="C05") | where(480, 504, cell="C05") | where(600, 672, cell="C11")
+    table = scaled(days, short | where(0, 96, cell="C17") | where(648, cell="C23"), throughput_mbps=0.3)
+    diagnosis = diagnose(table, "throughput_mbps")
+    assert len(diagnosis.causes) == 5
+    assert {(c.id, c.rows, c.status, c.new) for c in check(diagnosis.model, table).causes} == {
+        (c.id, c.rows, "ongoing" if c.still_happening else "fixed", False) for c in diagnosis.causes
+    }
+
+
+def test_causes_keep_their_ids_in_sliding_windows(tmp_path):
+    table = scaled(WEEKS, where(300, 302, cell="C05") | where(350, 352, cell="C11"), throughput_mbps=0.3)
+    table = scaled(table, where(320, 400, site="S01"), throughput_mbps=0.5)  # it has C05
+    model = diagnose(table.filter(PAST), "throughput_mbps").model
+    for end, site in (360, "ongoing"), (384, "ongoing"), (408, "fixed"), (432, "fixed"):
+        result = check(model, table.filter(where(end - 168, end)), state=tmp_path / "state.json")
+        assert {c.terms[0].text(): (c.id, c.status, c.rows) for c in result.causes} == {
+            "site = S01": (1, site, 3 * (min(end, 400) - 320)),
+            "cell = C05": (2, "fixed", 2),
+            "cell = C11": (3, "fixed", 2),
+        }
+
+
+def test_two_silences_of_one_cell_stay_apart():
+    table = WEEKS.filter(PAST, ~where(100, 130, cell="C05"), ~where(300, cell="C05"))
+    result = check(diagnose(table, "throughput_mbps").model, table)
+    assert sorted((c.absent_rows, c.status, c.new) for c in result.causes) == [
+        (30, "fixed", False),
+        (36, "ongoing", False),
+    ]
+
+
+@pytest.mark.parametrize("grown", [where(100, cell="C05"), where(100, region="R1"), where(100)])
+def test_the_time_before_growth_is_no_new_cause(grown, tmp_path):
+    table = scaled(WEEKS, grown, traffic_gb=2)
+    diagnose(table.filter(PAST), "traffic_gb").model.save(tmp_path)
+    assert check(tmp_path, table.filter(where(24, 360))).causes == []

@@ -263,17 +263,20 @@ def pooled_window(screened: Parts[Screened], spans: pl.DataFrame, start: int, en
     return int(starts[0]), int(ends[0])
 
 
-def log_ratios(screened: Screened, spans: pl.DataFrame, shift: float) -> Grid:
-    """For each period, the nats by which the rows in these spans speak for a loss of `shift` and against none."""
+def log_ratios(screened: Screened, spans: pl.DataFrame, shift: float, edges: Grid) -> Grid:
+    """For each period, the nats by which the rows in these spans speak for a loss of `shift` and against none.
+
+    They may be summed over each stretch between two `edges`: the longer that is, the less each of its rows says.
+    """
     test, rows = screened.test, np.unique(screened.block.own(spans)[1])
     deviations, count_model = test.deviations, test.deviations.counts.count_model
     inside, mean = screened.block.take(rows).within(spans) & deviations.counts.known[rows], deviations.mean[rows]
     hit = centre(mean * math.exp(-count_model.sign * shift), FLOOR * mean, count_model)
     due = softened((centre(mean, FLOOR * mean, count_model) - hit) / deviations.spread[rows])
-    periods = np.maximum(inside.sum(axis=1), 1)
-    design_effect = np.maximum(periods * deviations.span_sd(test.noise, rows, periods) ** 2, 1)[:, None]
+    periods = np.maximum(np.add.reduceat(inside, edges[:-1], axis=1, dtype=np.int32), 1)
+    design_effect = np.maximum(periods * deviations.span_sd(test.noise, rows[:, None], periods) ** 2, 1)
     nats = (-test.z[rows] * due - due**2 / 2).clip(-test.noise.cap, test.noise.cap)
-    return np.asarray((nats * inside / design_effect).sum(axis=0), float)
+    return np.asarray((nats * inside / design_effect.repeat(np.diff(edges), axis=1)).sum(axis=0), float)
 
 
 def _read(screened: Screened, spans: pl.DataFrame) -> Grid:

@@ -19,7 +19,7 @@ from netwhy.methods.counters.false_alarms import growth_notes, is_growth
 from netwhy.methods.counters.faults import Fault, Namer
 from netwhy.methods.counters.judging import Evaluation, ScreenedTable, find_faults
 from netwhy.methods.counters.marking import Expected, lowered
-from netwhy.methods.counters.model import CountersModel, SeriesLayout
+from netwhy.methods.counters.model import CountersModel, Growth, SeriesLayout
 from netwhy.methods.counters.panel import ELEMENT, END, NAME, START, Panel, placed, stacked
 from netwhy.methods.counters.silence import find_silences, hours_off, never_measured
 from netwhy.render.text import count, duration
@@ -70,7 +70,8 @@ def fit(study: Study, layout: SeriesLayout) -> tuple[CountersModel, Evaluation]:
         some = ", ".join(unmeasured[NAME].head(3))
         notes.append(f"{count(len(unmeasured), 'element')} never had a value of {study.kpi.name}, such as {some}.")
     evaluation = Evaluation(study, panel, network, expected, silences.collected, faults, notes=notes)
-    return _model(panel, network, elements, rise, silences.gap_share), evaluation
+    growth = [Growth(fault.terms, round(float(fault.shift), 4)) for fault in grown]
+    return replace(_model(panel, network, elements, rise, silences.gap_share), growth=growth), evaluation
 
 
 def _part_of(chronic: Sequence[Fault], fault: Fault) -> bool:

@@ -13,7 +13,7 @@ from netwhy.methods.counters.detection import Screened, SpanResults, pooled_wind
 from netwhy.methods.counters.episodes import NATS, SHIFT, SIGNIFICANT
 from netwhy.methods.counters.faults import Fault, FaultKind, Namer, kind_of, terms_naming, timed
 from netwhy.methods.counters.model import CountModel
-from netwhy.methods.counters.panel import ELEMENT, END, START, Panel, joined, spans_of, stacked
+from netwhy.methods.counters.panel import ELEMENT, END, START, Panel, coverage, joined, spans_of, stacked
 from netwhy.methods.counters.silence import ROWS_MISSING
 from netwhy.methods.counters.wide_falls import WideFall
 from netwhy.parts import Parts
@@ -100,8 +100,7 @@ class Grouping:
 
     def _coverage(self, chosen: Grid) -> Grid:
         """How many of these episodes hold each period."""
-        starts, ends = (np.bincount(side[chosen], minlength=self.clock.length + 1) for side in (self.starts, self.ends))
-        return np.cumsum(starts - ends)[:-1]
+        return coverage(spans_of(self.elements[chosen], self.starts[chosen], self.ends[chosen]), self.clock.length)
 
     def _recurring(self, scope: Sequence[Term], spans: pl.DataFrame, shift: float, nats: float) -> Fault:
         """It has not ended while its last pause is no longer than an earlier one."""

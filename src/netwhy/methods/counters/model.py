@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from netwhy.causes.study import Weighing
-from netwhy.causes.terms import Value
+from netwhy.causes.terms import Term, Value
 from netwhy.stats.additive import Additive
 
 
@@ -60,6 +60,13 @@ class Noise(Struct, frozen=True, kw_only=True):
     tail: Tail = Tail()
 
 
+class Growth(Struct, frozen=True):
+    """Some elements before they rose to their stored levels."""
+
+    terms: tuple[Term, ...]
+    shift: float
+
+
 class CountersModel(Struct, frozen=True, kw_only=True, tag="counters"):
     """Lists have an entry for each element. Effects are in natural logarithms, and higher is better."""
 
@@ -79,3 +86,4 @@ class CountersModel(Struct, frozen=True, kw_only=True, tag="counters"):
     movement_sd: float = 0  # of the network's movement from one day to the next
     gap_share: float = 0.002  # of the elements, that lack a value in an ordinary period
     hours_off: list[int] = []  # a bit for each hour of the day in which the element usually has no value
+    growth: list[Growth] = []

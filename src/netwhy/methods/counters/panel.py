@@ -134,11 +134,9 @@ class Panel:
         others = [term for term in terms if term not in timed]
         held = self.states.lazy().filter(rule_selects(others)).select(ELEMENT, START, END).collect()
         held = held if among is None else held.filter(among[held[ELEMENT].to_numpy()])
-        elements, starts, ends = (column.to_numpy()[:, None] for column in held)
         if timed:
-            _, firsts, lasts = runs(self.clock.times.select(rule_selects(timed)).to_numpy().T)
-            elements, starts, ends = np.broadcast_arrays(elements, np.maximum(starts, firsts), np.minimum(ends, lasts))
-        return joined(spans_of(*(side[starts < ends] for side in (elements, starts, ends))))
+            held = overlap(held, *runs(self.clock.times.select(rule_selects(timed)).to_numpy().T)[1:])
+        return joined(held.filter(pl.col(START) < pl.col(END)))
 
     def can_select(self, terms: Sequence[Term]) -> bool:
         known = {self.clock.column, *self.layout.element, *self.layout.attributes}
@@ -177,12 +175,45 @@ def joined(spans: pl.DataFrame) -> pl.DataFrame:
     >>> joined(spans_of(np.array([1, 0, 0, 0]), np.array([0, 6, 0, 2]), np.array([3, 8, 2, 4]))).rows()
     [(0, 0, 4), (0, 6, 8), (1, 0, 3)]
     """
-    elements, starts, ends = (spans[name].to_numpy().astype(np.int64) for name in (ELEMENT, START, END))
-    line = elements << 32  # all series end to end
-    order = np.argsort(line + starts, kind="stable")
-    starts, ends = (line + starts)[order], np.maximum.accumulate((line + ends)[order])
+    starts, ends = _on_one_line(spans)
+    order = np.argsort(starts, kind="stable")
+    starts, ends = starts[order], np.maximum.accumulate(ends[order])
     breaks = np.flatnonzero(starts[1:] > ends[:-1])
-    starts, ends = np.append(starts[:1], starts[breaks + 1]), np.append(ends[breaks], ends[-1:])
+    return _off_the_line(np.append(starts[:1], starts[breaks + 1]), np.append(ends[breaks], ends[-1:]))
+
+
+def overlap(spans: pl.DataFrame, firsts: Grid, lasts: Grid) -> pl.DataFrame:
+    """The parts of the spans that lie in some stretches of time."""
+    elements, starts, ends = (spans[name].to_numpy()[:, None] for name in (ELEMENT, START, END))
+    elements, starts, ends = np.broadcast_arrays(elements, np.maximum(starts, firsts), np.minimum(ends, lasts))
+    return spans_of(*(side[starts < ends] for side in (elements, starts, ends)))
+
+
+def without(spans: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The parts of the spans that the others do not hold.
+
+    >>> without(spans_of(np.array([0, 1]), 0, 9), spans_of(np.array([0, 0, 2]), np.array([2, 3, 0]), 5)).rows()
+    [(0, 0, 2), (0, 5, 9), (1, 0, 9)]
+    """
+    own, theirs = _on_one_line(joined(spans)), _on_one_line(joined(others))
+    edges = np.union1d(own, theirs)
+    in_own, in_theirs = (np.searchsorted(side.T.ravel(), edges[:-1], "right") % 2 for side in (own, theirs))
+    return _off_the_line(edges[:-1][in_own > in_theirs], edges[1:][in_own > in_theirs])
+
+
+def coverage(spans: pl.DataFrame, length: int) -> Grid:
+    """How many of the spans hold each period."""
+    starts, ends = (np.bincount(spans[side].to_numpy(), minlength=length + 1) for side in (START, END))
+    return np.cumsum(starts - ends)[:-1]
+
+
+def _on_one_line(spans: pl.DataFrame) -> Grid:
+    """The starts and the ends, with all series laid end to end."""
+    elements, starts, ends = (spans[name].to_numpy().astype(np.int64) for name in (ELEMENT, START, END))
+    return np.asarray((elements << 32) + np.array([starts, ends]))
+
+
+def _off_the_line(starts: Grid, ends: Grid) -> pl.DataFrame:
     return spans_of(starts >> 32, starts % 2**32, ends % 2**32)
 
 

@@ -20,7 +20,8 @@ from netwhy.methods.counters.count_model import Counts
 from netwhy.methods.counters.detection import Network, Screened, sample_of
 from netwhy.methods.counters.episodes import SHIFT, SIGNIFICANT, StretchTest
 from netwhy.methods.counters.faults import LARGEST_SITE, Namer
-from netwhy.methods.counters.judging import Evaluation, ScreenedTable, spans_in_reach
+from netwhy.methods.counters.following import spans_in_reach
+from netwhy.methods.counters.judging import Evaluation, ScreenedTable
 from netwhy.methods.counters.layout import polling_period
 from netwhy.methods.counters.marking import Expected
 from netwhy.methods.counters.model import CountersModel, SeriesLayout
@@ -96,6 +97,7 @@ class _Past(Struct, frozen=True):
     rhythms: Grid
     hours_off: Grid
     means: dict[str, Grid]
+    before_growth: list[tuple[pl.DataFrame, float]]  # spans, and how much lower they were
 
     @classmethod
     def of(cls, model: CountersModel, stored: pl.DataFrame, panel: Panel) -> "_Past":
@@ -123,10 +125,12 @@ class _Past(Struct, frozen=True):
             sensitivities=[],
             means={},
             hours_off=[],
+            growth=[],
         )
-        return cls(
-            shared, of_each(model.levels), loadings, of_each(model.step_sds), sensitivities, rhythms, hours_off, means
-        )
+        before_growth = [(panel.select(one.terms), one.shift) for one in model.growth if panel.can_select(one.terms)]
+        levels, step_sds = of_each(model.levels), of_each(model.step_sds)
+        lows = [pair for pair in before_growth if len(pair[0])]
+        return cls(shared, levels, loadings, step_sds, sensitivities, rhythms, hours_off, means, lows)
 
     def network(self, sample: Block, panel: Panel, trusted: Grid) -> Network:
         """The network as it moved in the fresh periods, going by the elements that no known cause holds."""
@@ -170,6 +174,8 @@ class _Past(Struct, frozen=True):
         rhythms, layout = self.rhythms[block.elements], self.model.layout
         own = clock.repeated(rhythms, clock.hour)
         own += self.levels[block.elements, None]
+        for spans, shift in self.before_growth:
+            own[block.within(spans)] -= shift
         if not self.model.condition_effects or not all(name in block.values for name in layout.conditions):
             return np.asarray(own)
         means = {name: values[block.elements] for name, values in self.means.items()}
