@@ -1,5 +1,6 @@
 """The rules that hold a change, and changes that were made on purpose."""
 
+import re
 from datetime import UTC, timedelta
 from itertools import product
 
@@ -174,3 +175,30 @@ def test_two_faults_in_most_of_the_traffic_are_not_taken_for_all_rows():
     )
     table = scaled(table, ((pl.col("band") == "L8") & LATER, 0.3), ((pl.col("band") == "L18") & LATER, 0.3))
     assert sorted(rules(netwhy.compare(table, kpi=RATE, at=MIDDLE).causes)) == ["band = L18", "band = L8"]
+
+
+def test_freaks_of_heavy_tailed_noise_are_no_causes():
+    def healthy(seed):
+        noise = np.random.default_rng(seed).standard_t(2, len(CELLS)).clip(-60, 60)
+        return CELLS.select("time", "cell", pl.col(RATE) * np.exp(0.15 * noise))
+
+    assert sum(bool(netwhy.compare(healthy(seed), kpi=RATE, at=MIDDLE).causes) for seed in range(10)) <= 1
+
+
+@pytest.mark.parametrize(("noise", "causes"), [(0.4, ["cell = C007"]), (1.8, [])])
+def test_one_dreadful_hour_counts_only_where_noise_brings_none_like_it(noise, causes):
+    failing = np.random.default_rng(0).lognormal(-2, noise, len(CELLS)).clip(0, 100)
+    table = CELLS.select("time", "cell", success_rate=100 - failing)
+    outage = cell("C007") & (pl.col("time") == MIDDLE + timedelta(hours=5)), 0
+    result = netwhy.compare(scaled(table, outage, column="success_rate"), kpi="success_rate", at=MIDDLE)
+    assert rules(result.causes) == causes
+    assert ("No cause for C007" in str(result)) == (not causes)
+
+
+def test_the_largest_fall_of_an_element_that_was_always_erratic_comes_with_its_reason():
+    rng = np.random.default_rng(0)
+    erratic = pl.when(cell("C007")).then(pl.Series(rng.uniform(0, 20, len(CELLS))) + 3 * LATER).otherwise(0)
+    table = CELLS.select("time", "cell", success_rate=100 - erratic - rng.lognormal(-1.5, 0.5, len(CELLS)))
+    result = netwhy.compare(table, kpi="success_rate", at=MIDDLE)
+    assert result.causes == []
+    assert re.search(r"Most for the worse: C007 .* No cause for C007[^:]*: such swings were usual there", str(result))

@@ -60,7 +60,7 @@ class ChangeSearch:
         if isinstance(losses, Measured) and losses.residual == RESIDUAL and (elements := self.free.baseline.elements):
             for listed, heavy in zip((worse, better), heavy_changes(self.free, elements), strict=True):
                 room = max(0, MOST_CHANGES - len(listed))
-                listed += [ChangedRows((term,), loss, NATS_WITHOUT_PEERS) for term, loss in heavy[:room]]
+                listed += [ChangedRows((term,), loss, nats) for term, loss, nats in heavy[:room]]
         loss = self.free.test((), self.losses).loss
         if abs(loss) >= LEAST_LOSS and (nats := self.free.by_interval(losses.value)[2]) > NATS_WITHOUT_PEERS:
             (worse if loss > 0 else better).append(ChangedRows((), abs(loss), nats))

@@ -49,11 +49,12 @@ def compare(study: Study, sides: Sides) -> Findings:
     improvements = [improvement(baseline, sides, rule) for rule in better]
     improvements.sort(key=lambda one: -one.rows * abs(one.observed - one.expected))
     gap = replace(gap, improvements=improvements, effects=[effect for _, effect in effects])
-    notes = remarks(baseline, sides, gap, settings)
+    findings = _findings(baseline, sides, worse)
+    notes = remarks(baseline, sides, gap, settings, findings.judged)
     notes += [f"The search stopped at {MOST_CHANGES} rules; there may be more."] * (
         max(map(len, (worse, better))) >= MOST_CHANGES
     )
-    return replace(_findings(baseline, sides, worse), gap=gap, notes=notes)
+    return replace(findings, gap=gap, notes=notes)
 
 
 def _with_single_trials(study: Study) -> Study:

@@ -3,24 +3,29 @@
 import math
 from collections.abc import Collection
 
+import numpy as np
 import polars as pl
 
 from netwhy.causes.comparison import Gap
-from netwhy.causes.study import NO_VALUE, OBSERVED, OUT_OF_RANGE, SECOND, SKIP_CODE, weight_of
+from netwhy.causes.study import CAUSE, NO_VALUE, OBSERVED, OUT_OF_RANGE, SECOND, SKIP_CODE, weight_of
 from netwhy.causes.terms import exact
 from netwhy.methods.compare.baseline import Baseline
 from netwhy.methods.compare.conditions import BY_CONDITIONS
 from netwhy.methods.compare.overlap import APART, Test
-from netwhy.methods.compare.sides import IS_SECOND, Sides, category_scopes, mean_of
+from netwhy.methods.compare.sides import IS_SECOND, TICK, Sides, category_scopes, mean_of
+from netwhy.parts import Parts
 from netwhy.render.text import figure, listed, percent
+from netwhy.stats.frames import numbers
 
 NOTABLE_SHARE = 0.05
 FEWEST_TO_MISS = 10  # rows that an element would have had
 MOVES_LISTED = 5
 
 
-def remarks(baseline: Baseline, sides: Sides, gap: Gap, settings: Collection[str]) -> list[str]:
-    """`settings` are the columns whose change has been judged already."""
+def remarks(
+    baseline: Baseline, sides: Sides, gap: Gap, settings: Collection[str], judged: Parts[pl.DataFrame]
+) -> list[str]:
+    """`settings` are the columns whose change has been judged already. The `judged` rows have CAUSE."""
     if sides.reference:
         return []
     apart = [_apart(baseline, sides, place, test) for place, test in enumerate(baseline.overlap.tests)]
@@ -29,7 +34,7 @@ def remarks(baseline: Baseline, sides: Sides, gap: Gap, settings: Collection[str
         *_settings(baseline, sides),
         *_absent(baseline, sides, settings),
         *_failed(baseline, sides, gap),
-        *_largest_moves(baseline),
+        *_largest_moves(baseline, judged),
     ]
 
 
@@ -110,28 +115,49 @@ def _failed(baseline: Baseline, sides: Sides, gap: Gap) -> list[str]:
     ]
 
 
-def _largest_moves(baseline: Baseline) -> list[str]:
-    """What a plain difference of means shows. An element that was always erratic leads it, though it is no cause."""
+def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]:
+    """What a plain difference of means shows, and why the largest falls are no causes if they are none."""
     study, name = baseline.study, baseline.elements
     if name is None:
         return []
-    weight = weight_of(study.sample)
+    weight, total = weight_of(study.sample), weight_of(study.sample) * pl.col(OBSERVED)
 
-    def sums(frame: pl.DataFrame) -> pl.DataFrame:
-        return (
-            frame.select(SECOND, value=name, weight=weight, total=weight * pl.col(OBSERVED))
-            .group_by("value", SECOND)
-            .sum()
+    def means(among: pl.Expr, *more: str) -> pl.DataFrame:
+        keys, own = ("value", SECOND, *more), {"weight": weight, "held": weight * pl.col(CAUSE).is_not_null()}
+        seen = judged.gather(
+            lambda frame: (
+                frame.lazy().filter(among).select(SECOND, *more, value=name, total=total, **own).group_by(keys).sum()
+            ).collect()
         )
+        sums = pl.concat(seen).group_by(keys).sum().filter(pl.col("weight") > 0)
+        return sums.with_columns(mean=pl.col("total") / pl.col("weight"))
 
-    means = pl.concat(study.parts.gather(sums)).group_by("value", SECOND).sum().filter(pl.col("weight") > 0)
-    means = means.with_columns(mean=pl.col("total") / pl.col("weight"))
-    both = means.filter(IS_SECOND).join(means.remove(IS_SECOND), "value", suffix="_before")
-    both = both.with_columns(gain=study.kpi.sign * (pl.col("mean") - pl.col("mean_before")) * pl.col("weight"))
+    each = means(pl.col(name).is_not_null())
+    both = each.filter(IS_SECOND).join(each.remove(IS_SECOND), "value", suffix="_before")
+    gain = study.kpi.sign * (pl.col("mean") - pl.col("mean_before")) * pl.col("weight")
+    worse, better = (
+        both.filter(size > 0).sort(-size.round_sig_figs(9), "value").head(MOVES_LISTED) for size in (-gain, gain)
+    )
     said = []
-    for way, gain in (("worse", -pl.col("gain")), ("better", pl.col("gain"))):
-        largest = both.filter(gain > 0).sort(-gain.round_sig_figs(9), "value").head(MOVES_LISTED)
+    for way, largest in (("worse", worse), ("better", better)):
         moves = largest.select("value", "mean_before", "mean").iter_rows()
         if texts := [f"{exact(value)} ({figure(before)} to {figure(after)})" for value, before, after in moves]:
             said.append(f"Most for the {way}: {', '.join(texts)}.")
-    return [" ".join([f"Plain means by {name}, with no test against chance.", *said])] if said else []
+    unheld = worse.filter(pl.col("held") < pl.col("weight") / 4)["value"]
+    moments, reasons = means(pl.col(name).is_in(unheld.implode()), TICK), dict[str, list[str]]()
+    for value in unheld:
+        reasons.setdefault(_why_no_cause(moments.filter(value=value), study.kpi.sign), []).append(exact(value))
+    said += [f"No cause for {listed(values, most=MOVES_LISTED)}: {why}." for why, values in reasons.items()]
+    return [" ".join([f"Plain means by {name}.", *said])] if said else []
+
+
+def _why_no_cause(moments: pl.DataFrame, sign: int) -> str:
+    """From an element's `mean` and `weight` at each tick."""
+    sides = [moments.filter(side) for side in (~IS_SECOND, IS_SECOND)]
+    (before, after), (ours, theirs) = ([numbers(side[name]) for side in sides] for name in ("mean", "weight"))
+    falls = sign * (np.average(before, weights=ours) - after) * theirs / theirs.sum()
+    if falls.sum() < 3 * math.sqrt(before.var() * (1 / len(before) + 1 / len(after))):
+        return "such swings were usual there"
+    if len(falls) > 1 and falls.max() > falls.sum() / 2:
+        return "the fall lies mostly in one period"
+    return "the fall is not far beyond what peers and conditions show"
