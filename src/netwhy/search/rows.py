@@ -172,7 +172,8 @@ def summed_by_bin(
         for own, start, end in zip(bins, starts * width, starts[1:] * width, strict=False):
             counts[start:end] = np.bincount(own * np.intp(width) + grades, minlength=end - start)
         return (table.astype(np.float32) @ counts.reshape(-1, width).T).astype(np.float64)
-    sums = np.zeros((len(table), starts[-1]))
+    # A table that was sent to a worker has a copy of its dtype, and `add.at` is many times slower with that.
+    sums, table = np.zeros((len(table), starts[-1])), table.astype(np.float64)
     for first in range(0, len(grades), _BATCH):
         # Row by row and not axis by axis: successive rows share their bins, and each addition would wait for the last.
         places = (bins[:, first : first + _BATCH] + starts[:-1, None]).T.ravel()
