@@ -195,6 +195,13 @@ def test_nor_does_an_identity_show_through_a_filter_or_a_formula(table):
         assert sum(netwhy.check(result.model, fresh).counts.skipped.values()) == skipped
 
 
+def test_a_comparison_takes_the_true_identity_as_its_first_side(table):
+    two = table.with_columns(imsi=pl.format(DIGITS + "000{}", pl.int_range(pl.len()) % 2))
+    for first in f"{DIGITS}0000", f"{DIGITS}0001":
+        result = netwhy.compare(two, kpi="throughput_mbps", between="imsi", first=first)
+        assert result.findings[0].gap.first.name == f"imsi = {Pseudonyms().of(first)}"
+
+
 def test_nor_as_the_name_of_a_column(table, tmp_path):
     table = table.drop("who").rename({"retransmit_pct": f"loss {DIGITS}0003", "firmware": "os of ann@example.org"})
     shown = everything_shown(table, tmp_path, kpi="throughput_mbps", with_columns=True)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from netwhy.causes.study import ROW, SECOND, SKIPPED, ends_of, scope_of_kind
 from netwhy.causes.terms import During, OneOf, Value, exact, moment
 from netwhy.columns.glossary import says
-from netwhy.columns.identities import without_identities
+from netwhy.columns.identities import Pseudonyms, holds_pseudonyms, without_identities
 from netwhy.columns.roles import name_columns
 from netwhy.errors import NetwhyError
 from netwhy.methods.compare.sides import IS_SECOND, Sides
@@ -198,6 +198,8 @@ def between_values(loaded: Input, column: str, kpi: str, sign: int, first: str |
     in_turn = in_turn and not _are_rivals(loaded, column)
     best = seen.sort(-sign * pl.col("kpi") / pl.col("rows"), "value")["value"][0]
     base = by_time["value"][0] if in_turn else best
+    if first is not None and holds_pseudonyms(seen["value"]):
+        first = Pseudonyms().of(first)
     if first is not None and (base := next((value for value in values if exact(value) == first), None)) is None:
         raise NetwhyError(f"{column} is never {first!r}. Give --first one of: {', '.join(map(exact, values))}.")
     others = [value for value in values if value != base]
