@@ -131,6 +131,7 @@ class _Describer:
             elements=lead.elements,
             absent_rows=lead.missing.absent_rows if lead.missing else 0,
             rows_lost=self.totals.rows_lost(place, kpi.ceiling) if self.by_own_past and has_a_whole else None,
+            longest_pause_s=lead.longest_pause_s,
             chronic=lead.chronic,
             silent=lead.silent,
         )

@@ -120,6 +120,7 @@ class Cause(Struct, kw_only=True, omit_defaults=True):
     elements: int | None = None
     absent_rows: int = 0  # rows that should be there and are not
     rows_lost: float | None = None  # its loss in average rows of the table, which ranks it among other KPIs' causes
+    longest_pause_s: float = 0  # of one that recurs at no fixed hours
     chronic: bool = False  # weak all along against its like
     also_in: list[str] = []  # further KPIs that the same elements fail in at the same time
     silent: bool = False  # its elements gave no value at all, so it holds no judged rows

@@ -166,6 +166,7 @@ class Lead(Struct, frozen=True):
     ongoing: bool | None = None
     shared_rows: int | None = None
     elements: int | None = None
+    longest_pause_s: float = 0
     chronic: bool = False
     silent: bool = False
     of_conditions: bool = False  # its rows' conditions are the fault; they have a REFERENCE

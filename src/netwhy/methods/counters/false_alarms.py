@@ -16,6 +16,7 @@ from netwhy.methods.counters.count_model import ASLEEP
 from netwhy.methods.counters.detection import Network, Screened
 from netwhy.methods.counters.episodes import FEW_DAYS, SHIFT, SIGMAS, SIGNIFICANT, further_sigmas, sigmas_needed
 from netwhy.methods.counters.faults import Fault
+from netwhy.methods.counters.model import CountModel
 from netwhy.methods.counters.panel import ELEMENT, END, START
 from netwhy.methods.counters.severe import severe_episodes
 from netwhy.methods.counters.wide_falls import DEEPEST_HOLIDAY, LONGEST_HOLIDAY
@@ -161,7 +162,7 @@ def growth_notes(grown: Sequence[Fault]) -> list[str]:
     return [f"Taken as growth, though a fault that was mended looks the same: {'; '.join(listed)}."]
 
 
-def network_notes(unusual: Grid, collected: Grid, clock: Clock) -> list[str]:
+def network_notes(unusual: Grid, collected: Grid, clock: Clock, count_model: CountModel) -> list[str]:
     """A mild fall of the whole network is no cause, but its engineers should hear of it."""
     dates, day = np.unique(clock.times.to_numpy()[:, 0].astype("datetime64[D]"), return_inverse=True)
     sums, rows = (np.bincount(day, grid) for grid in (unusual * collected, collected))
@@ -169,7 +170,7 @@ def network_notes(unusual: Grid, collected: Grid, clock: Clock) -> list[str]:
     notes = []
     if low := [str(date) for date in dates[days < -NOTABLE]]:
         which = ", ".join(low) if len(low) <= 3 else f"{len(low)} days from {low[0]} to {low[-1]}"
-        size = percent(float(1 - np.exp(days.min())))
+        size = percent(abs(math.expm1(count_model.sign * days.min())))
         notes.append(f"The whole network did up to {size} worse than usual on {which}; that is taken as a condition.")
     if lacking := int((~collected).sum()):
         notes.append(

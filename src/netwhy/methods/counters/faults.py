@@ -15,12 +15,12 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from netwhy.causes.terms import During, Near, OneOf, Term, metres_from, rule_selects, rule_text
+from netwhy.causes.terms import Daily, During, Near, OneOf, Term, Weekly, metres_from, rule_selects, rule_text
 from netwhy.columns import Column
 from netwhy.methods.counters.clock import Clock, Grid
 from netwhy.methods.counters.count_model import ASLEEP
 from netwhy.methods.counters.model import CountModel
-from netwhy.methods.counters.panel import ELEMENT, END, START, Panel
+from netwhy.methods.counters.panel import ELEMENT, END, START, Panel, joined
 from netwhy.stats.frames import numbers
 from netwhy.stats.rounding import round_number
 
@@ -51,6 +51,17 @@ class Fault(Struct, frozen=True, eq=False):
     @property
     def periods(self) -> int:
         return int((self.spans[END] - self.spans[START]).sum())
+
+    @property
+    def flaps(self) -> bool:
+        """Whether it recurs at no fixed hours."""
+        return self.kind == "recurring" and not any(isinstance(term, Daily | Weekly) for term in self.terms)
+
+    @property
+    def longest_pause(self) -> int:
+        """In periods in which none of its elements shows it."""
+        _, starts, ends = joined(self.spans.with_columns(pl.lit(0).alias(ELEMENT))).to_numpy().T
+        return int((starts[1:] - ends[:-1]).max(initial=0))
 
     @property
     def rule(self) -> str:

@@ -35,6 +35,7 @@ from netwhy.methods.counters.panel import (
 from netwhy.render.text import count
 
 KNOWN = 20.0  # nats: a cause that was proved before needs no proof again
+SURE_PAUSES = 2  # of a recurring cause's longest, after which it is fixed
 LOOKS_LIKE = WEAKENED / 2  # of a cause's shift: a fall that is nearer to the weakened cause than to none
 
 
@@ -67,7 +68,11 @@ def follow(
                 alike = (held for held, (_, deep) in zip(claims, own, strict=True) if deep >= LOOKS_LIKE * shift)
                 spans = joined(pl.concat([without(spans, pl.concat(alike)), claims[place]]))
             if spans.is_empty():
-                why = "other causes hold its rows" if len(in_reach[cause.id]) else "this data has none of its elements"
+                why = (
+                    "other causes hold its rows"
+                    if len(in_reach[cause.id])
+                    else "this data has no row that it could hold"
+                )
                 present, status = np.zeros(0, bool), CauseStatus("not observed", why)
             elif cause.silent:
                 present, status = _silence(spans, silent)
@@ -82,6 +87,8 @@ def follow(
 
 
 def _shift(cause: Cause, fallen: FallGrouping) -> float:
+    if cause.silent:
+        return ASLEEP
     count_model = fallen.count_model
     shift = quality_of(cause.cost.expected, count_model) - quality_of(cause.cost.observed, count_model)
     return float(np.clip(shift, count_model.least_shift, 5))
@@ -145,7 +152,9 @@ def _fall(
         ),
         "fixed": (f"{subject} been as expected {since}", -SURE),
         "not observed": (
-            f"{rest} is too little to tell; the next check adds to it",
+            "it has paused for nearly as long before"
+            if decision.intermittent
+            else f"{rest} is too little to tell; the next check adds to it",
             float(nats[decision.since :].sum()),
         ),
     }[decision.status]
@@ -161,8 +170,10 @@ def _decided(cause: Cause, present: Grid, nats: Grid, clock: Clock) -> StatusDec
     if end and cause.still_happening is False and end <= _unseen_from(cause, clock):
         return StatusDecision("fixed", since=end)
     recurs = cause.kind == "recurring" or len(starts) >= FEWEST_RECURRING
-    if recurs and clock.length - end <= 2 * (starts[1:] - ends[:-1]).max(initial=0):
-        return StatusDecision("ongoing", intermittent=True)
+    pause = max((starts[1:] - ends[:-1]).max(initial=0), cause.longest_pause_s / clock.period.total_seconds())
+    last = end or ((cause.last_seen - clock.start) / clock.period + 1 if cause.last_seen else -np.inf)
+    if recurs and (end or (cause.still_happening and pause)) and clock.length - last <= SURE_PAUSES * pause:
+        return StatusDecision("ongoing" if end else "not observed", intermittent=True)
     if nats[end:].sum() <= -SURE:
         return StatusDecision("fixed", since=end)
     if end and nats[end:].sum() >= 0:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from netwhy.causes.terms import Daily, During, OneOf, Term, Weekly
+from netwhy.causes.terms import During, OneOf, Term
 from netwhy.methods.counters.clock import Grid, covered, running_sums, runs
 from netwhy.methods.counters.count_model import ASLEEP
 from netwhy.methods.counters.detection import Screened, SpanResults, pooled_window
@@ -104,10 +105,10 @@ class Grouping:
 
     def _recurring(self, scope: Sequence[Term], spans: pl.DataFrame, shift: float, nats: float) -> Fault:
         """It has not ended while its last pause is no longer than an earlier one."""
-        _, starts, ends = joined(spans.with_columns(pl.lit(0).alias(ELEMENT))).to_numpy().T
-        start, end = int(starts[0]), int(ends[-1])
-        end = self.clock.length if self.clock.length - end <= (starts[1:] - ends[:-1]).max(initial=0) else end
-        return Fault(timed(scope, start, end, self.clock), spans, "recurring", shift, nats, self.silent)
+        fault = Fault((), spans, "recurring", shift, nats, self.silent)
+        start, end = spans.select(pl.min(START), pl.max(END)).row(0)
+        end = self.clock.length if self.clock.length - end <= fault.longest_pause else end
+        return replace(fault, terms=timed(scope, start, end, self.clock))
 
     def _merge_repeats(self) -> None:
         """The same elements' faults are one, if there are several."""
@@ -130,7 +131,7 @@ class Grouping:
         brief &= self.free & np.isin(self.elements, elements) & (self.shifts < DEEPER * fault.shift)
         self.free &= ~brief
         flaps = self.episodes.filter(brief & (self.shifts > fault.shift / DEEPER))
-        if flaps.is_empty() or any(isinstance(term, Daily | Weekly) for term in fault.terms):
+        if flaps.is_empty() or not fault.flaps:
             return fault
         return self._recurring(_scope(fault), joined(stacked([fault.spans, flaps])), fault.shift, fault.nats)
 

@@ -64,7 +64,11 @@ def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judge
     expected = evaluation.expected.spend(partial(lowered, faults=holidays))
     judgement = judgement_of(study, panel, network, expected, [one for one in found if one not in holidays], collected)
     unusual = unusual_movement(network.movement[0], panel.clock, evaluation.usual_movement)
-    notes = [*evaluation.notes, *network_notes(unusual, collected, panel.clock), *map(holiday_note, holidays)]
+    notes = [
+        *evaluation.notes,
+        *network_notes(unusual, collected, panel.clock, evaluation.network.count_model),
+        *map(holiday_note, holidays),
+    ]
     statuses |= statuses_by_share(study, judgement, [one for one in known if one.cause.id not in statuses])
     until = panel.clock.at(panel.clock.length)
     leanings = (

@@ -204,6 +204,7 @@ def _lead(fault: Fault, sums: Grid, network: Network) -> Lead:
         ongoing=ongoing,
         shared_rows=int(selected - own),
         elements=fault.spans[ELEMENT].n_unique() or None,
+        longest_pause_s=fault.longest_pause * clock.period.total_seconds() if fault.flaps else 0,
         chronic=fault.kind == "chronic",
         silent=fault.silent,
         missing=missing,
