@@ -202,3 +202,28 @@ def test_the_largest_fall_of_an_element_that_was_always_erratic_comes_with_its_r
     result = netwhy.compare(table, kpi="success_rate", at=MIDDLE)
     assert result.causes == []
     assert re.search(r"Most for the worse: C007 .* No cause for C007[^:]*: such swings were usual there", str(result))
+
+
+def test_no_reason_is_given_against_a_short_fall_that_is_a_cause():
+    short = cell("C007") & LATER & (pl.col("time") < MIDDLE + timedelta(hours=10))
+    result = netwhy.compare(scaled(CELLS, (short, 0.1)), kpi=RATE, at=MIDDLE)
+    assert result.causes[0].rule.startswith("cell = C007")
+    assert "No cause for C007" not in str(result)
+
+
+def test_a_few_spikes_ruin_one_of_ten_cells():
+    table = CELLS.filter(pl.col("cell") < "C010").select("time", "cell", latency_ms=600 / pl.col(RATE))
+    spikes = cell("C007") & pl.col("time").is_in([MIDDLE + timedelta(hours=hour) for hour in (3, 20, 41)])
+    result = netwhy.compare(scaled(table, (spikes, 50), column="latency_ms"), kpi="latency_ms", at=MIDDLE)
+    assert rules(result.causes) == ["cell = C007"]
+
+
+@pytest.mark.parametrize("usual", [0.0003, 0.002])
+def test_a_cell_that_hardly_failed_before_is_found(usual):
+    rng, calls = np.random.default_rng(1), 100_000
+    cells, seconds = rng.integers(0, 50, calls), np.sort(rng.integers(0, 4 * 86_400, calls))
+    dropped = rng.random(calls) < np.where((cells == 7) & (seconds >= 2 * 86_400), 0.04, usual)
+    table = pl.DataFrame({"time": seconds, "cell": cells, "dropped": dropped.astype(int)}).with_columns(
+        time=START + pl.duration(seconds="time"), cell=pl.format("C{}", "cell")
+    )
+    assert rules(netwhy.compare(table, kpi="dropped", at=MIDDLE).causes) == ["cell = C7"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from netwhy import check, diagnose
+from netwhy import check, diagnose, explain
 from netwhy.errors import NetwhyError
 from tests.counters.network import healthy, scaled, where
 
@@ -134,3 +134,23 @@ def test_the_time_before_growth_is_no_new_cause(grown, tmp_path):
     table = scaled(WEEKS, grown, traffic_gb=2)
     diagnose(table.filter(PAST), "traffic_gb").model.save(tmp_path)
     assert check(tmp_path, table.filter(where(24, 360))).causes == []
+
+
+def test_a_flapping_cell_is_not_fixed_by_a_pause_like_its_earlier_ones():
+    flaps = pl.any_horizontal(where(start, start + 5, cell="C05") for start in (20, 80, 150, 210, 280, 325))
+    table = scaled(WEEKS, flaps, throughput_mbps=0.3)
+    model = diagnose(table.filter(PAST), "throughput_mbps").model
+    days = [standings(model, table.filter(where(start, start + 24))) for start in (336, 480)]
+    assert days == [{"cell = C05": "not observed"}, {"cell = C05": "fixed"}]
+
+
+def test_a_silence_that_returns_is_one_cause():
+    table = WEEKS.filter(~where(200, 272, cell="C05"), ~where(360, cell="C05"))
+    result = check(diagnose(table.filter(PAST), "throughput_mbps").model, table.filter(where(168, 384)))
+    assert [(c.absent_rows, c.status, c.new) for c in result.causes] == [(72 + 24, "ongoing", False)]
+
+
+def test_a_cell_that_stopped_reporting_is_not_explained_as_fine():
+    table = WEEKS.filter(~where(336, cell="C05"))
+    silent, other = (explain(table, f"cell = '{cell}'", kpi="throughput_mbps").explanation for cell in ("C05", "C06"))
+    assert (silent.verdict, [touch.missing for touch in silent.by_cause], other.by_cause) == ("worse", [168], [])

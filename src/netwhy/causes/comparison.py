@@ -128,6 +128,7 @@ class Touch(Struct, frozen=True):
     cause: int
     rows: int
     size: float
+    missing: int = 0  # rows that it has left without a value
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

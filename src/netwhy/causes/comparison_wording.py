@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from netwhy.causes.comparison import Effect, Explanation, Gap, Improvement, Interval, Rank, Step
+from netwhy.causes.comparison import Effect, Explanation, Gap, Improvement, Interval, Rank, Step, Touch
 from netwhy.causes.terms import moment
 from netwhy.columns import Kpi
 from netwhy.render.text import count, figure, percent
@@ -125,6 +125,8 @@ def explanation_verdict(explanation: Explanation, kpi: Kpi) -> tuple[str, str]:
     }[explanation.verdict]
     size = difference_text(explanation.own, explanation.typical, kpi)
     said = [f"The gap is {size}, with a {interval_text(explanation.interval)}, over {count(explanation.rows, 'row')}."]
+    missing = sum(touch.missing for touch in explanation.by_cause)
+    said += [f"It has no value for {count(missing, 'further row')}."] * bool(missing)
     said += [_rank_text(explanation.rank)] if explanation.rank else []
     if explanation.changed_at and explanation.before_and_after:
         before, after = map(figure, explanation.before_and_after)
@@ -155,10 +157,13 @@ def _place(place: int, among: int) -> str:
     return f"the {end}" if number == 1 else f"the {number:,}{suffix} {end}"
 
 
+def _held_text(touch: Touch) -> str:
+    return f"in {touch.rows:,} of its rows" if touch.rows else f"{count(touch.missing, 'row')} without a value"
+
+
 def explanation_parts(explanation: Explanation) -> list[Part]:
     causes = [
-        Part(f"cause {touch.cause}", touch.size, f"in {touch.rows:,} of its rows")
-        for touch in explanation.by_cause[:STEPS_SHOWN]
+        Part(f"cause {touch.cause}", touch.size, _held_text(touch)) for touch in explanation.by_cause[:STEPS_SHOWN]
     ]
     if rest := explanation.by_cause[STEPS_SHOWN:]:
         causes.append(Part(count(len(rest), "other cause"), sum(touch.size for touch in rest)))

@@ -20,7 +20,7 @@ from netwhy.search.expectation import QUALITY, RESIDUAL, SPREAD
 from netwhy.stats.frames import numbers
 
 CONDITIONS_RESIDUAL = "netwhy:conditions_residual"  # in quality: its conditions against those that its scopes had
-MANY_PEERS = 20
+FEWEST_PEERS, MANY_PEERS = 8, 20
 _CENTRE, _TARGET, _LEVEL = "netwhy:centre", "netwhy:target", "netwhy:level"
 
 
@@ -54,10 +54,17 @@ class Baseline(Struct, frozen=True, dict=True):
 
     @cached_property
     def elements(self) -> str | None:
-        """The finest scope, if many of its values were watched side by side. They show what chance does to one."""
+        """The finest scope, if several of its values were watched side by side. They show what chance does to one."""
+        return self._finest(FEWEST_PEERS)
+
+    @cached_property
+    def has_many_elements(self) -> bool:
+        return bool(self._finest(MANY_PEERS))
+
+    def _finest(self, fewest: int) -> str | None:
         names = {column.name for column in category_scopes(self.study.columns)} - {*self.one_sided}
         sizes = {one.columns[0]: len(one.keys) for one in self.groupings if len(one.columns) == 1}
-        many = [name for name in sizes if name in names and sizes[name] >= MANY_PEERS]
+        many = [name for name in sizes if name in names and sizes[name] >= fewest]
         return max(many, key=sizes.__getitem__) if many and self.is_panel else None
 
     @property
@@ -82,7 +89,7 @@ class CountedRatio(Struct, frozen=True):
             return None
         observed, trials = (numbers(study.sample[name]) for name in (OBSERVED, TRIALS))
         for whole in (100.0, 1.0):
-            counted = observed * trials / whole
+            counted = (observed * trials / whole)[(observed != 0) | ~observed.any()]  # 0 is whole in any unit
             is_share = np.mean(observed <= whole) > 0.99
             if np.mean(np.abs(counted - counted.round()) < 1e-6 * (1 + counted)) > 0.999 and observed.min() >= 0:
                 is_count = study.kpi.lower_is_better or (is_share and (trials == trials.round()).all())

@@ -1,6 +1,7 @@
 """Why one selection of rows has the value that it has: its rank, the steps from the typical value, and its history."""
 
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,9 @@ from netwhy.causes.assembly import renumbered
 from netwhy.causes.cause import Findings
 from netwhy.causes.comparison import Explanation, Interval, Lines, Rank, Touch
 from netwhy.causes.evidence import NormalRows
+from netwhy.causes.status import RuleParts
 from netwhy.causes.study import ANOMALY, CAUSE, EXPECTED, FEWEST_ROWS, OBSERVED, SECOND, WEIGHT, Study, drawn, weight_of
+from netwhy.causes.terms import rule_selects
 from netwhy.columns import Column
 from netwhy.columns.kpi import Scale
 from netwhy.methods.compare.conditions import BY_CONDITIONS, ConditionModel, steps
@@ -75,6 +78,8 @@ def explain(
     total = second["kpi"] - first["kpi"]
     sizes = model.sizes(usual, own, second["conditions"] - first["conditions"])
     touches = [Touch(id_, held, second[str(id_)]) for id_, held in _held(findings).items()]
+    silent = _silences(findings, own) if peers else {}
+    touches += [Touch(id_, 0, 0, round(rows * share)) for id_, share in silent.items()]
     touches.sort(key=lambda touch: kpi.sign * touch.size)
     scale = Scale.fit(kpi, numbers(study.sample[OBSERVED])).unfloored()
     rank = _rank(study, peers, second) if has_others else None
@@ -135,6 +140,21 @@ def _held(findings: Findings) -> dict[int, int]:
     return dict(pl.concat(counted).group_by(CAUSE).sum().sort(CAUSE).iter_rows())
 
 
+def _silences(findings: Findings, own: pl.DataFrame) -> dict[int, float]:
+    """For each silent cause of the selection's elements, how many rows they lack for each row of `own`."""
+    shares = {}
+    for cause in (cause for cause in findings.causes if cause.silent):
+        there = rule_selects(RuleParts.of(cause.terms, findings.columns).place)
+        if selected := len(own.filter(there)):
+            rows = findings.rows.total(partial(_count, rows=there))
+            shares[cause.id] = selected / len(own) * (cause.absent_rows + findings.valueless[cause.id]) / rows
+    return shares
+
+
+def _count(frame: pl.DataFrame, rows: pl.Expr) -> int:
+    return int(frame.lazy().filter(rows).select(pl.len()).collect().item())
+
+
 def _rank(study: Study, peers: list[str], own: dict[str, float]) -> Rank:
     """Among the other values of the `peers` columns, or else among single rows."""
     weight, scale = weight_of(study.sample), Scale.fit(study.kpi, numbers(study.sample[OBSERVED])).unfloored()
@@ -179,6 +199,8 @@ def _verdict(
     usual, actual, without = scale.quality(np.array([typical, own, own - caused]))
     loss, is_sure = usual - actual, not interval[0] <= 0 <= interval[1]
     if without - actual >= LEAST_LOSS or sum(touch.rows for touch in touches) >= rows / 2:
+        return "worse"
+    if sum(touch.missing for touch in touches) >= LEAST_LOSS * rows:
         return "worse"
     # Many rows that are no element of their own have no peers: their mean is seldom as low as single rows are.
     has_peers = rank is not None and rank.among >= 1 / WORST_SHARE and (rank.peers is not None or rows == 1)

@@ -13,8 +13,9 @@ import polars as pl
 from netwhy.causes.study import EXPECTED, OBSERVED, SECOND, WEIGHT, weight_of
 from netwhy.causes.terms import OneOf
 from netwhy.columns.kpi import Scale
+from netwhy.methods.compare.baseline import FEWEST_PEERS
 from netwhy.methods.compare.sides import IS_SECOND, TICK
-from netwhy.methods.compare.significance import FEWEST_PEERS, FreeRows
+from netwhy.methods.compare.significance import FreeRows
 from netwhy.search.expectation import LEAST_SPREAD
 from netwhy.stats.frames import numbers
 from netwhy.stats.robust import Floats, median, spread

@@ -1,6 +1,6 @@
 """How much worse a set of rows is than the first side leads one to expect, and how sure that is.
 
-Measurements go by the one search's likelihood ratios, under the first side's own residuals as the null. CountedRatio of
+Measurements go by the one search's likelihood ratios, under the first side's own residuals as the null. Counts of
 failures go by a negative binomial likelihood, so that 2 in 3 says less than 2,000 in 3,000.
 """
 
@@ -181,8 +181,18 @@ class Counted(Struct, frozen=True):
         log = np.log(events / due)
         # The variance at which a z-test gives what Poisson's likelihood ratio does.
         poisson = np.where(np.abs(log) < 0.01, 1 / due, log**2 / np.maximum(2 * (events * log - events + due), 1e-9))
-        wander = self.overdispersion * sums[..., 2] / (sums[..., 1] + 0.5) ** 2
-        return self.direction * log, self.clustering * (poisson + wander)
+        return self.direction * log, self.clustering * (poisson + self._wandering(sums))
+
+    def variance_between(self, first: Floats, second: Floats) -> float:
+        """Likewise for two samples. A small count on one side is vague, and yet rules out a large one on the other."""
+        events, due = np.array([first[0], second[0]]) + 0.5, np.array([first[1], second[1] * self._factor]) + 0.5
+        logs = np.log(events / due)
+        log, nats = logs[1] - logs[0], events @ (logs - np.log(events.sum() / due.sum()))
+        poisson = (1 / events).sum() if abs(log) < 0.01 else log**2 / (2 * nats)
+        return float(self.clustering * (poisson + self._wandering(first) + self._wandering(second)))
+
+    def _wandering(self, sums: Floats) -> Floats:
+        return self.overdispersion * sums[..., 2] / (sums[..., 1] + 0.5) ** 2
 
     def beyond(self, common: float) -> Self:
         return replace(self, common=self.common + common)

@@ -123,7 +123,8 @@ def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]
     weight, total = weight_of(study.sample), weight_of(study.sample) * pl.col(OBSERVED)
 
     def means(among: pl.Expr, *more: str) -> pl.DataFrame:
-        keys, own = ("value", SECOND, *more), {"weight": weight, "held": weight * pl.col(CAUSE).is_not_null()}
+        keys, is_held = ("value", SECOND, *more), pl.col(CAUSE).is_not_null()
+        own = {"weight": weight, "held": weight * is_held, "held_total": total * is_held}
         seen = judged.gather(
             lambda frame: (
                 frame.lazy().filter(among).select(SECOND, *more, value=name, total=total, **own).group_by(keys).sum()
@@ -143,7 +144,9 @@ def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]
         moves = largest.select("value", "mean_before", "mean").iter_rows()
         if texts := [f"{exact(value)} ({figure(before)} to {figure(after)})" for value, before, after in moves]:
             said.append(f"Most for the {way}: {', '.join(texts)}.")
-    unheld = worse.filter(pl.col("held") < pl.col("weight") / 4)["value"]
+    fall = (pl.col("mean") - pl.col("mean_before")) * pl.col("weight")
+    held = pl.col("held_total") - pl.col("mean_before") * pl.col("held")
+    unheld = worse.filter(held / fall < 1 / 4)["value"]
     moments, reasons = means(pl.col(name).is_in(unheld.implode()), TICK), dict[str, list[str]]()
     for value in unheld:
         reasons.setdefault(_why_no_cause(moments.filter(value=value), study.kpi.sign), []).append(exact(value))

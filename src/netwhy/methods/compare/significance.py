@@ -15,16 +15,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from netwhy.causes.terms import During, OneOf, Term, rule_selects
-from netwhy.methods.compare.baseline import Baseline
+from netwhy.methods.compare.baseline import FEWEST_PEERS, Baseline
 from netwhy.methods.compare.intervals import interval_of, side_means
-from netwhy.methods.compare.losses import LEAST_LOSS, Losses
+from netwhy.methods.compare.losses import LEAST_LOSS, Counted, Losses
 from netwhy.methods.compare.scopes import Grouping
 from netwhy.methods.compare.sides import IS_SECOND, TICK
 from netwhy.stats.robust import Floats, correlation, median, ranks
 
 BATCHES, FEWEST_BATCHES = 12, 4
 SURE_ENOUGH = 0.1  # the variance of a peer whose own noise does not drown how it has moved
-FEWEST_PEERS = 8
 MOST_ROWS = 0.7
 _SUMS = [f"netwhy:sum{place}" for place in range(3)]
 
@@ -78,7 +77,7 @@ class FreeRows:
         first_rest, second_rest, first, second = map(_measured, sums)
         if not len(second):
             return Outcome(0, 0, math.inf, 1, 0, 0)
-        loss, variance, independent = _against_first(first, second, losses, by_first=bool(self.baseline.elements))
+        loss, variance, independent = _against_first(first, second, losses, by_first=self.baseline.has_many_elements)
         elsewhere = _difference(first_rest, second_rest, losses)[0] if len(second_rest) else 0
         if len(second_rest) and (1 - MOST_ROWS) * second[:, 1].sum() > MOST_ROWS * second_rest[:, 1].sum():
             # A rule for most rows says that the few others were spared, and they must show it.
@@ -145,6 +144,8 @@ class FreeRows:
 def _difference(first: Floats, second: Floats, losses: Losses) -> tuple[float, float]:
     loss, variance = losses.loss(second.sum(axis=0))
     before, unsure = losses.beyond(-losses.common).loss(first.sum(axis=0)) if len(first) else (0, 0)
+    if len(first) and isinstance(losses, Counted):
+        return float(loss - before), losses.variance_between(first.sum(axis=0), second.sum(axis=0))
     return float(loss - before), float(variance + unsure)
 
 
