@@ -361,6 +361,16 @@ def test_quic_gives_what_shows_without_keys(table, tmp_path):
     assert 30 <= found["setup_ms"] <= 80
 
 
+@pytest.mark.parametrize(("request_bytes", "seconds"), [(200, 0.2), (30, 20.1)])
+def test_quic_leaves_out_the_wait_for_a_request_but_not_a_stall(table, request_bytes, seconds):
+    up, down = ("192.0.2.7", "198.51.100.1", (50000, 443)), ("198.51.100.1", "192.0.2.7", (443, 50000))
+    packets = [(0, udp(*up, b"\xc0\0\0\0\1" + bytes(1200)))]
+    for start, size in (100, 200), (20_100, request_bytes):
+        packets += [(start, udp(*up, b"\x40" + bytes(size)))]
+        packets += [(start + ms, udp(*down, b"\x40" + bytes(1200))) for ms in range(1, 101)]
+    assert table(pcap(packets)).frame["duration_s"].item() == pytest.approx(seconds)
+
+
 def test_a_plain_diagnosis_finds_a_small_window_and_a_refusing_server_and_names_no_client(tmp_path):
     rng, packets = random.Random(0), []
     for number in range(300):

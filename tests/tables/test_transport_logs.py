@@ -314,3 +314,19 @@ def test_what_iperf3_prints(read):
         ("download", 1, 4, None, None, 60),
     ]
     assert table.origin["skipped"][1] == "iperf3: unable to connect to server: Connection refused"
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_skipped"), [("iperf Done.", False), ("", True), ("iperf3: error - the server has terminated", True)]
+)
+def test_a_text_in_which_nothing_arrived_is_an_outage_only_if_the_test_ran_to_its_end(read, ending, is_skipped):
+    table = read(
+        "Connecting to host 192.0.2.1, port 5201\n"
+        "[  5] local 192.0.2.2 port 40000 connected to 192.0.2.1 port 5201\n"
+        "[ ID] Interval           Transfer     Bitrate         Retr  Cwnd\n"
+        "[  5]   0.00-1.00   sec  1.00 MBytes  8.39 Mbits/sec    0   1.00 MBytes\n"
+        "[ ID] Interval           Transfer     Bitrate         Retr\n"
+        "[  5]   0.00-1.00   sec  1.00 MBytes  8.39 Mbits/sec    0             sender\n"
+        f"[  5]   0.00-1.00   sec  0.00 Bytes  0.00 bits/sec                  receiver\n{ending}\n"
+    )
+    assert table.origin["skipped"].is_not_null().to_list() == [is_skipped]

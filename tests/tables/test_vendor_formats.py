@@ -198,3 +198,21 @@ def test_pivots_of_one_measure_in_several_files(save, tmp_path):
 def test_columns_of_dates_can_be_kept(read):
     assert read("cell,2026-03-13,2026-03-14\nA,1,2\n", header_line=1).frame.shape == (1, 3)
     assert read("cell,tilt 2026-03-13,tilt 2026-03-14\nA,1,2\n").frame.shape == (1, 3)
+
+
+def test_a_failed_speedtest_in_a_file_of_its_own(read):
+    failure = speedtest(0, "log", message="Cannot open socket", level="error")
+    assert read(failure).frame["error"].to_list() == ["Cannot open socket"]
+
+
+def test_columns_as_pandas_writes_them_after_a_filter(read):
+    assert read('{"cell": {"3": "a", "7": "b"}, "rate": {"3": 5, "7": 6}}').frame.rows() == [("a", 5), ("b", 6)]
+
+
+@pytest.mark.parametrize(("last_on_lte", "technology"), [(0, "GSM"), (3, "LTE")])
+def test_nemo_leaves_lte_for_gsm_once_that_alone_is_measured(read, last_on_lte, technology):
+    lines = ['#FF,,,"2.27"', '#START,10:00:00.000,,"04.05.2026"']
+    for second in range(4):
+        lines += [f"CELLMEAS,10:00:0{second}.100,,7,0,1,7,0,70003,1300,101,-60,-90,-10"] * (second <= last_on_lte)
+        lines += [f"CELLMEAS,10:00:0{second}.200,,1,0,1,4,1,10900,20,5"]
+    assert read("\n".join(lines) + "\n").frame["technology"][-1] == technology

@@ -59,6 +59,7 @@ class Service(NamedTuple):
 
 # Also after a comment or a code fence, which the JSON parser then refuses by name.
 _JSON = rb'(?:(?://|#|```).*\n)*[\s\x1e]*(?:\{\s*["}]|\[\s*[\[{\]]|\[[^\]]*,[^\]]*\]\s*$)'
+_OOKLA_FAILURE = rb'\{"type": ?"log", ?"timestamp": ?"[^"]*", ?"message": ?"[^\n]*", ?"level": ?"error"}'
 _CAPTURE = rb"(?s)\xa1\xb2(?:\xc3\xd4|<M|\xcd4)|(?:\xd4\xc3|M<|4\xcd)\xb2\xa1|\n\r\r\n.{4}(?:\x1a\+<M|M<\+\x1a)"
 _XML = rb"\s*<(?:[?!]|[\w:]+(?:\s+[\w:]+=|>\s*<|/>))"
 
@@ -72,7 +73,7 @@ FORMATS = (
     Format("nemo", rb"#(?:PRODUCT|FF),,,", "nmf"),
     Format("iperf3", _JSON + rb'|(?:.*\n)*?\{\s*"(?:start|event)"'),
     Format("iperf3_text", rb"(?:.*\n)*?(?:.*\[ ID](?:\[Role])? Interval|iperf3: error - )"),
-    Format("ookla", rb'(?s)(?=.*"type":\s*"(?:result|testStart)").*"(?:bandwidth|isp)":'),
+    Format("ookla", rb'(?s)(?=.*"type":\s*"(?:result|testStart)").*"(?:bandwidth|isp)":|' + _OOKLA_FAILURE),
     Format("ripe_atlas", _JSON),
     Format("prometheus", _JSON),
     Format("qlog", _JSON, "s?qlog"),

@@ -20,6 +20,7 @@ _FIGURES = re.compile(
     r"| +(?P<count>\d+)(?: +(?P<window>[\d.]+) (?P<window_unit>[KMGT]?)Bytes)?)?"
     r" *(?P<remark>\(omitted\)|sender|receiver)?"
 )
+_FAILURE = re.compile(r"iperf3: (?:error - |interrupt - |(?=the \w+ has terminated))(.*\S)")
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4}
 
 
@@ -35,7 +36,7 @@ class _Test:
     def __init__(self, line: int, start: Json) -> None:
         self.line, self.start = line, start
         self.error: str | None = None
-        self.has_ended = False
+        self.has_ended = self._is_done = False
         self._asked: Json = {"protocol": "TCP", "reverse": 0}
         self._links: list[Json] = []
         self._intervals: dict[tuple[str, bool], Json] = {}
@@ -49,6 +50,8 @@ class _Test:
                 self._add_figures(found)
         elif link := _LINK.search(text):
             self._links.append({"local_host": link[1], "remote_host": link[2]})
+        elif "iperf Done" in text:
+            self._is_done = True
         elif "Reverse mode, remote host" in text:
             self._asked["reverse"] = 1
         elif "[ ID]" in text:
@@ -70,7 +73,18 @@ class _Test:
             {"connected": self._links, "test_start": known(asked)} if self._links or intervals else {}
         )
         end = {key: _summed(streams) for key, streams in self._ends.items()}
-        return {"start": start, "intervals": intervals, "end": end, "error": self.error}
+        error = self.error or ("the test was aborted" if self.is_aborted else None)
+        return {"start": start, "intervals": intervals, "end": end, "error": error}
+
+    @property
+    def is_aborted(self) -> bool:
+        """A client then prints 0 for the other end, and is never done. Its message may stand anywhere, or be lost."""
+        if self._is_done:
+            return False
+        sizes = [
+            sum(one["bytes"] for one in self._ends[key]) for key in ("sum_sent", "sum_received") if key in self._ends
+        ]
+        return "connecting_to" in self.start and self._asked["protocol"] == "TCP" and sizes.count(0) == 1 < len(sizes)
 
     def _add_figures(self, found: re.Match[str]) -> None:
         self._roles.add(found["role"])
@@ -94,10 +108,12 @@ def _tests(lines: list[str]) -> Iterator[_Test]:
     upcoming: Json = {}
     is_quoting = False  # the server's view of the same test, from `--get-server-output`
     for line, text in enumerate(lines, start=1):
-        opening, failure = _OPENING.search(text), re.search(r"iperf3: (?:error|interrupt) - (.*\S)", text)
+        opening, failure = _OPENING.search(text), _FAILURE.search(text)
         is_quoting = "Server output:" in text or (is_quoting and "iperf Done" not in text and "Connecting" not in text)
         if is_quoting:
             continue
+        if test and failure and test.is_aborted and "has terminated" in text:
+            continue  # it tells of the test whose summary stands above it
         if time := re.search(r"\bTime: (\w{3}, .* (?:GMT|UTC))", text):  # with `--verbose`
             upcoming = {"timestamp": {"timesecs": parsedate_to_datetime(time[1]).timestamp()}}
         elif (

@@ -95,10 +95,14 @@ def _unwrapped(whole: Any) -> list[Any]:
         return [dict(zip(map(str, whole["columns"]), row, strict=False)) for row in whole["data"]]
     if tables := [values for values in lists if values and isinstance(values[0], dict)]:
         return sorted(tables, key=len)[-1]
-    columns = [list(one.values()) if isinstance(one, dict) and "0" in one else one for one in whole.values()]
+    columns = [list(one.values()) if _is_by_index(one) else one for one in whole.values()]
     if columns and all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
     return [whole]
+
+
+def _is_by_index(column: Any) -> bool:
+    return isinstance(column, dict) and bool(column) and all(key.isdecimal() for key in column)
 
 
 def _records(name: str, documents: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -118,6 +118,10 @@ class _Log:
     def _take_cells(self, technology: str, parameters: list[str]) -> None:
         if technology not in ("LTE", "UMTS"):
             self.unread.add(technology)
+            # NR runs beside LTE. GSM may be a mere neighbour too, but then the serving cell is still being measured.
+            since, _ = self._held.get("CELLMEAS", (self._now, {}))
+            if technology != "NR" and self._now - since > timedelta(seconds=1):
+                self._held = {kind: held for kind, held in self._held.items() if kind == "GPS"}
             self._held["other"] = self._now, {"technology": technology}
         elif values := _lte_cells(parameters) if technology == "LTE" else _umts_cells(parameters):
             if technology != "LTE":

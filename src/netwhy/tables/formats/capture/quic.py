@@ -10,6 +10,7 @@ _LONG, _FIXED, _SPIN = 0x80, 0x40, 0x20
 _VERSION_1, _VERSION_2, _DRAFTS = 1, 0x6B3343CF, 0xFF0000
 _SMALLEST_INITIAL = 1200
 _LARGEST_ACK = 100  # bytes: a smaller datagram hardly carries data
+_SHORTEST_WAIT = 0.2  # seconds: within a transfer, a long ACK may look like a request
 
 
 def quic_flows(packets: pl.DataFrame, flows: pl.DataFrame) -> list[pl.DataFrame]:
@@ -52,7 +53,8 @@ def _transfer(packets: Packets, sent: Mask) -> dict[str, Values]:
     """Bytes are UDP's payload, so they include QUIC's own headers and whatever was sent again."""
     short = packets["first"] & _LONG == 0
     data = np.flatnonzero(sent & short & (packets["length"] > _LARGEST_ACK))
-    groups, times = packets.among(data), packets.time[data]
+    groups, waited = packets.among(data), _waited(packets, short, sent)
+    times = (packets.time - waited)[data]
     size, duration = groups.total(packets["length"][data]), groups.last(times) - packets.when(short)
     return {
         "throughput_mbps": 8e-6 * ratio(size, duration),
@@ -61,6 +63,16 @@ def _transfer(packets: Packets, sent: Mask) -> dict[str, Values]:
         **_spin_round_trips(packets, np.flatnonzero(short), sent),
         "idle_max_ms": 1e3 * groups.most(times - groups.previous(times, times)),
     }
+
+
+def _waited(packets: Packets, short: Mask, sent: Mask) -> Floats:
+    """For each packet, the seconds that its flow has spent so far in pauses that a further request ended."""
+    rows = np.flatnonzero(short & (packets["length"] > _LARGEST_ACK))
+    times, waits = packets.time[rows], np.zeros(len(sent))
+    pauses = times - packets.among(rows).previous(times, times)
+    waits[rows] = pauses * (~sent[rows] & (pauses > _SHORTEST_WAIT))
+    waited = np.cumsum(waits)
+    return np.asarray(waited - packets.spread(packets.first(waited)))
 
 
 def _spin_round_trips(packets: Packets, short: Values, sent: Mask) -> dict[str, Floats]:
