@@ -51,7 +51,7 @@ def _check_controller(settings: AgentSettings, folder: Path) -> list[str]:
     print(f"controller: takes {settings.name} in the group {settings.group}")
     if answer.stopped:
         print(f"Remedies are stopped: {answer.stopped}")
-    if settings.outcome.target is None:
+    if settings.outcome.target is None and settings.feedback.method == "outcome":
         print("Without `outcome.target`, no rules are learned from this element.")
     unknown = ", ".join(answer.unknown_neighbours)
     return [f"The controller knows no {unknown}. Mend `remedy.neighbours`, or make their tokens."] * bool(unknown)

@@ -92,7 +92,7 @@ class CommandDevice:
         self._radio = Radio()
         self._readings = 0
         self._ssids: dict[str, str] = {}
-        self._probed = frozenset(word.lower() for word in settings.outcome.command)
+        self._probed = frozenset(settings.outcome.command)
         self._found_host = ""
         self._told_signals: dict[str, dict[str, float]] = {}
         self._failures: deque[tuple[list[str], str]] = deque()

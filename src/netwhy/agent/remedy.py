@@ -162,7 +162,7 @@ class Remedy:
 
     def may_steer(self, station: str, now: float) -> bool:
         """Whether a station may be asked to move."""
-        protected = _canonical(station) in self._never or station.lower() in self._reading.probed
+        protected = _canonical(station) in {*self._never, *map(_canonical, self._reading.probed)}
         return not protected and self._ledger.spared.get(station, now) <= now
 
     def decide(self, moves: list[Move], busy: float, now: float) -> bool:
