@@ -151,3 +151,15 @@ def test_learning_leaves_scikit_learn_unloaded():
     imports = subprocess.run([*command, "--out", "r.json"], capture_output=True, text=True, check=True).stderr
     assert "netwhy.learning.fitting" in imports
     assert "sklearn" not in imports
+
+
+def test_rules_that_are_learned_in_percent_take_the_worst_rows(tmp_path):
+    per = pl.int_range(600, eager=True) ** 3 / 6e7
+    pl.DataFrame({"per": per, "link": (per > 0.8).replace_strict({True: "bad", False: "good"})}).write_csv("per.csv")
+    rules("learn per.csv --label link --out r.json")
+    assert [load(tmp_path / "r.json").judge({"per": value}).state for value in (0.1, 3)] == ["good", "bad"]
+
+
+def test_starting_rules_are_not_scored_without_one_of_their_inputs():
+    learned, majority = accuracies(rules("learn ap.csv --label load --start table-1 --ignore at --out r.json"))
+    assert learned > majority > 50

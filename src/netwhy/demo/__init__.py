@@ -1,6 +1,6 @@
 """Simulated tables with known faults, for trying netwhy out.
 
-The tests and benchmarks also share `tables`, `drifting_counters` and `scoring`, which load only when imported by name.
+The tests and benchmarks also share its other modules, which load only when imported by name.
 """
 
 from netwhy.demo.counters import cell_counters

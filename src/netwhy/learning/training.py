@@ -13,9 +13,11 @@ from netwhy.learning.fitting import MAX_RULES, fit
 from netwhy.learning.hyperspheres import Cluster, complete_labels, spheres
 from netwhy.learning.starting import starting_rules
 from netwhy.rules import RuleSet, Trend, from_dict, to_dict
+from netwhy.rules.variables import LARGEST_SHARE
 from netwhy.validation import require
 
 FOLDS, BLOCKS = 5, 20  # the second is for each label
+STRAY = 0.01  # of the values
 ENOUGH_TESTED = 1_000  # rows, after which no further fold is learned
 
 
@@ -65,11 +67,22 @@ class Training:
 
     def _learn_once(self, examples: Examples) -> tuple[RuleSet, RuleSet, dict[str, list[Cluster]]]:
         examples = examples if self.neighbours is None else complete_labels(examples, self.neighbours)
-        start = self.start or starting_rules(examples, self.trends)
+        start = self.start or self._in_their_units(starting_rules(examples, self.trends), examples)
         if self.method == "fit":
-            return fit(examples, self.start, trends=self.trends, max_rules=self.max_rules), start, {}
-        result = spheres(examples, start)
-        return result.rules, start, result.splits
+            rules, splits = fit(examples, self.start, trends=self.trends, max_rules=self.max_rules), {}
+        else:
+            result = spheres(examples, start)
+            rules, splits = result.rules, result.splits
+        return self._in_their_units(rules, examples), start, splits
+
+    def _in_their_units(self, rules: RuleSet, examples: Examples) -> RuleSet:
+        """A share is in percent if it is in the rules that were given, or else if more than stray values exceed 1."""
+        if self.start:
+            percent = {each.name for each in self.start.inputs if not each.is_share}
+        else:
+            percent = {name for name, own in examples.columns.items() if np.mean(own > LARGEST_SHARE) > STRAY}
+        inputs = (replace(e, in_percent=True) if e.is_share and e.name in percent else e for e in rules.inputs)
+        return replace(rules, inputs=tuple(inputs))
 
     def _test(self, examples: Examples) -> dict[str, Assessment]:
         """Judge each fold by what was learned without it."""
@@ -92,5 +105,7 @@ class Training:
                 break
         contenders = ("learned rules", "starting rules", "majority answer")
         return {
-            name: assess_ranks(row[tested], examples[tested]) for name, row in zip(contenders, answers, strict=True)
+            name: assess_ranks(row[tested], examples[tested])
+            for name, row in zip(contenders, answers, strict=True)
+            if name != "starting rules" or all(each.name in examples.columns for each in start.inputs)
         }

@@ -21,6 +21,7 @@ class _StoredInput:
     terms: dict[str, list[list[float]]]
     trend: Trend | None = None
     scale: float | None = None
+    in_percent: bool = False
 
 
 @dataclass
@@ -64,7 +65,13 @@ def to_dict(rules: RuleSet) -> dict[str, Any]:
 
 def _stored_input(each: Input) -> dict[str, Any]:
     terms = {term.name: [list(point) for point in term.points] for term in each.terms}
-    stored = {"name": each.name, "trend": each.trend, "scale": each.scale, "terms": terms}
+    stored = {
+        "name": each.name,
+        "trend": each.trend,
+        "scale": each.scale,
+        "in_percent": each.in_percent or None,
+        "terms": terms,
+    }
     return {key: value for key, value in stored.items() if value is not None}
 
 
@@ -97,7 +104,7 @@ def _input(stored: _StoredInput) -> Input:
     paired = all(len(point) == 2 for points in stored.terms.values() for point in points)
     require(paired, f"Write each point of {stored.name!r} as [value, degree].")
     terms = (Term(name, tuple((value, degree) for value, degree in points)) for name, points in stored.terms.items())
-    return Input(stored.name, tuple(terms), stored.trend, stored.scale)
+    return Input(stored.name, tuple(terms), stored.trend, stored.scale, stored.in_percent)
 
 
 def _rule(stored: _StoredRule, where: str, outputs: dict[str, Output]) -> Rule:

@@ -83,6 +83,7 @@ class Input:
     terms: tuple[Term, ...]
     trend: Trend | None = None
     scale: float | None = None  # what `spheres` divided the values by
+    in_percent: bool = False  # a share whose bounds are so low that they look like fractions
 
     def __post_init__(self) -> None:
         require(self.terms, f"The input {self.name!r} has no terms. Give it at least one.")
@@ -101,7 +102,7 @@ class Input:
     @cached_property
     def is_share(self) -> bool:
         """Whether it cannot exceed 1. Rules that were written in percent show that by their bounds."""
-        return self.name in SHARES and self.largest_bound <= LARGEST_SHARE
+        return self.name in SHARES and self.largest_bound <= LARGEST_SHARE and not self.in_percent
 
     @property
     def reach(self) -> float:
