@@ -144,7 +144,8 @@ class FreeRows:
 def _difference(first: Floats, second: Floats, losses: Losses) -> tuple[float, float]:
     loss, variance = losses.loss(second.sum(axis=0))
     before, unsure = losses.beyond(-losses.common).loss(first.sum(axis=0)) if len(first) else (0, 0)
-    if len(first) and isinstance(losses, Counted):
+    # The sharper test needs moments enough to show whether failures come in bursts.
+    if isinstance(losses, Counted) and min(len(first), len(second)) >= FEWEST_BATCHES:
         return float(loss - before), losses.variance_between(first.sum(axis=0), second.sum(axis=0))
     return float(loss - before), float(variance + unsure)
 
