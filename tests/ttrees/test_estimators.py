@@ -102,3 +102,14 @@ def test_the_manuals_example_runs(capsys):
     printed = capsys.readouterr().out
     assert "Aspect tree" in printed
     assert "adjusted Rand index" in printed
+
+
+@pytest.mark.parametrize("selector", [MscdSelector, JMISelector, MISelector])
+def test_a_constant_is_never_the_best_feature(selector):
+    table = pl.DataFrame({"mcc": 262, "sinr": [5, 15, 25] * 100})
+    assert list(selector(k=1).fit(table, 2 * table["sinr"]).get_feature_names_out()) == ["sinr"]
+
+
+def test_a_duration_is_the_same_in_any_unit():
+    table, rates = pl.DataFrame({"rtt": [40, 240] * 300}).cast(pl.Duration("ms")), [50.0, 5.0] * 300
+    assert list(TTrees().fit(table, rates).predict(table.cast(pl.Duration("us")))) == rates

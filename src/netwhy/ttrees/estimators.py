@@ -104,7 +104,7 @@ class _Trees(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return {}
 
     def _features(self, X: Any, *, reset: bool) -> pl.DataFrame:
-        """Columns without names are called x0, x1..."""
+        """Columns without names are called x0, x1... Durations become seconds."""
         if isinstance(X, pl.DataFrame) or hasattr(X, "iloc"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = X if isinstance(X, pl.DataFrame) else from_pandas(X.reset_index(drop=True))
@@ -112,6 +112,7 @@ class _Trees(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
             frame = pl.DataFrame(X, orient="row")
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(frame.width)])
+        frame = frame.with_columns(pl.col(pl.Duration).dt.total_microseconds() / 1e6)
         return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
     def __sklearn_tags__(self) -> Tags:
@@ -178,7 +179,7 @@ class STrees(_Trees):
 
 
 def _kind(dtype: pl.DataType) -> FeatureKind:
-    if dtype.is_numeric() or dtype == pl.Duration:
+    if dtype.is_numeric():
         return "number"
     return "time" if dtype in (pl.Datetime, pl.Date) else "category"
 

@@ -23,12 +23,17 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.k = k
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Rank the columns of `X`, which may have gaps, by what they tell of `y`: a KPI, or class labels."""
+        """Rank the columns of `X`, which may have gaps, by what they tell of `y`: a KPI, or labels as text."""
         if not isinstance(self.k, Integral) or self.k < 1:
             raise ValueError(f"k must be a whole number from 1, not {self.k!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         features = np.array([discretise(column) for column in X.T])
-        self.order_, self.scores_ = MEASURES[self._measure](features, _target(y))
+        # Paired with the best feature, a constant would be as good as that.
+        varies = np.ptp(features, axis=1) > 0
+        ranked = np.flatnonzero(varies | ~varies.any())
+        order, scores = MEASURES[self._measure](features[ranked], _target(y))
+        self.order_ = np.append(ranked[order], np.setdiff1d(range(len(features)), ranked))
+        self.scores_ = np.bincount(ranked, scores, len(features))
         return self
 
     def _get_support_mask(self) -> Flags:

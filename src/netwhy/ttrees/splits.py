@@ -2,7 +2,7 @@
 
 A side's *purity* is (sum of squared class counts) / (rows), and a split's is the sum over its two sides. The purest
 split is the one with the least weighted Gini impurity. The searches are exact: they find the splits that
-scikit-learn's `DecisionTreeClassifier` finds, except that they break ties by column name and not at random.
+scikit-learn's `DecisionTreeClassifier` finds, except that they break ties in a fixed order and not at random.
 
 Cross-validation grows up to 31 trees, which is most of the method's time. So a search takes several nodes at once, and
 starts from a *tally* of each one's rows. Tallies add up, so that of two branches only the smaller need be counted.

@@ -87,9 +87,10 @@ def pattern_sentence(model: TreesModel, pattern: str) -> str:
     traits: dict[str, str] = {}
     for aspect in model.troubled(pattern):
         for feature, trouble, fine in zip(aspect.features, aspect.in_trouble, aspect.fine, strict=True):
+            fewer, more = "seldom" if trouble < 0.2 else "less often", "mostly" if trouble > 0.5 else "often"
             words = {
                 "time": (f"early {feature.name}", f"late {feature.name}"),
-                "category": (f"seldom {feature.name}", f"{'mostly' if trouble > 0.5 else 'often'} {feature.name}"),
+                "category": (f"{fewer} {feature.name}", f"{more} {feature.name}"),
                 "number": tuple(f"{side} {feature.name} (about {figure(trouble)})" for side in ("low", "high")),
             }
             traits.setdefault(feature.name, words[feature.kind][trouble > fine])

@@ -69,7 +69,7 @@ class CountersPictures(Pictures):
                 beside = -11 if series.start > views.clock.length / 20 else 11  # before its start, if there is room
                 plot.badge(times[series.start], place + 0.5, cause.id, scene.paint(cause), dx=beside)
         picture = plot.svg(
-            "How far each element lies below its expectation, over time", "named", pixels=ROW_PIXELS * len(rows)
+            "How much worse than expected each element is, over time", "named", pixels=ROW_PIXELS * len(rows)
         )
         return TEMPLATES.render(
             "series-heat.html", picture=picture, shown=len(rows), among=count(views.elements, "element"), shades=SHADES
