@@ -162,7 +162,8 @@ class Remedy:
 
     def may_steer(self, station: str, now: float) -> bool:
         """Whether a station may be asked to move."""
-        protected = _canonical(station) in {*self._never, *map(_canonical, self._reading.probed)}
+        address = _canonical(station)
+        protected = address in self._never or address in map(_canonical, self._reading.probed)
         return not protected and self._ledger.spared.get(station, now) <= now
 
     def decide(self, moves: list[Move], busy: float, now: float) -> bool:

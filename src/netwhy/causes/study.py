@@ -68,8 +68,8 @@ def checksum(*rows: Parts[pl.DataFrame]) -> str:
     """Of the KPI's values, each in its place. It is rounded, since the order of adding depends on the parts."""
     placed = pl.col(OBSERVED).cast(pl.Float64) * (pl.col(ROW) + 1.0)
     total = placed.filter(placed.is_finite()).sum()
-    sums = [parts.total(lambda frame: float(frame.select(total).item())) for parts in rows]
-    return f"{sum(parts.total(len) for parts in rows)}:{sum(sums):.10e}"
+    sums = pl.concat(one for parts in rows for one in parts.gather(lambda frame: frame.select(pl.len(), sum=total)))
+    return f"{sums['len'].sum()}:{sums['sum'].sum():.10e}"
 
 
 def weight_of(frame: pl.DataFrame) -> pl.Expr:

@@ -55,17 +55,17 @@ class Baseline(Struct, frozen=True, dict=True):
     @cached_property
     def elements(self) -> str | None:
         """The finest scope, if several of its values were watched side by side. They show what chance does to one."""
-        return self._finest(FEWEST_PEERS)
+        names = {column.name for column in category_scopes(self.study.columns)} - {*self.one_sided}
+        several = [name for name, size in self._sizes.items() if name in names and size >= FEWEST_PEERS]
+        return max(several, key=self._sizes.__getitem__) if several and self.is_panel else None
+
+    @property
+    def has_many_elements(self) -> bool:
+        return self.elements is not None and self._sizes[self.elements] >= MANY_PEERS
 
     @cached_property
-    def has_many_elements(self) -> bool:
-        return bool(self._finest(MANY_PEERS))
-
-    def _finest(self, fewest: int) -> str | None:
-        names = {column.name for column in category_scopes(self.study.columns)} - {*self.one_sided}
-        sizes = {one.columns[0]: len(one.keys) for one in self.groupings if len(one.columns) == 1}
-        many = [name for name in sizes if name in names and sizes[name] >= fewest]
-        return max(many, key=sizes.__getitem__) if many and self.is_panel else None
+    def _sizes(self) -> dict[str, int]:
+        return {one.columns[0]: len(one.keys) for one in self.groupings if len(one.columns) == 1}
 
     @property
     def is_snapshot(self) -> bool:

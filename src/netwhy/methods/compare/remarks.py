@@ -120,7 +120,8 @@ def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]
     study, name = baseline.study, baseline.elements
     if name is None:
         return []
-    weight, total = weight_of(study.sample), weight_of(study.sample) * pl.col(OBSERVED)
+    weight = weight_of(study.sample)
+    total = weight * pl.col(OBSERVED)
 
     def means(among: pl.Expr, *more: str) -> pl.DataFrame:
         keys, is_held = ("value", SECOND, *more), pl.col(CAUSE).is_not_null()
@@ -135,7 +136,8 @@ def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]
 
     each = means(pl.col(name).is_not_null())
     both = each.filter(IS_SECOND).join(each.remove(IS_SECOND), "value", suffix="_before")
-    gain = study.kpi.sign * (pl.col("mean") - pl.col("mean_before")) * pl.col("weight")
+    change = (pl.col("mean") - pl.col("mean_before")) * pl.col("weight")
+    gain = study.kpi.sign * change
     worse, better = (
         both.filter(size > 0).sort(-size.round_sig_figs(9), "value").head(MOVES_LISTED) for size in (-gain, gain)
     )
@@ -144,12 +146,12 @@ def _largest_moves(baseline: Baseline, judged: Parts[pl.DataFrame]) -> list[str]
         moves = largest.select("value", "mean_before", "mean").iter_rows()
         if texts := [f"{exact(value)} ({figure(before)} to {figure(after)})" for value, before, after in moves]:
             said.append(f"Most for the {way}: {', '.join(texts)}.")
-    fall = (pl.col("mean") - pl.col("mean_before")) * pl.col("weight")
     held = pl.col("held_total") - pl.col("mean_before") * pl.col("held")
-    unheld = worse.filter(held / fall < 1 / 4)["value"]
-    moments, reasons = means(pl.col(name).is_in(unheld.implode()), TICK), dict[str, list[str]]()
-    for value in unheld:
-        reasons.setdefault(_why_no_cause(moments.filter(value=value), study.kpi.sign), []).append(exact(value))
+    reasons: dict[str, list[str]] = {}
+    if len(unheld := worse.filter(held / change < 1 / 4)["value"]):
+        moments = means(pl.col(name).is_in(unheld.implode()), TICK)
+        for value in unheld:
+            reasons.setdefault(_why_no_cause(moments.filter(value=value), study.kpi.sign), []).append(exact(value))
     said += [f"No cause for {listed(values, most=MOVES_LISTED)}: {why}." for why, values in reasons.items()]
     return [" ".join([f"Plain means by {name}.", *said])] if said else []
 

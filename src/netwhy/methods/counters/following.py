@@ -21,7 +21,7 @@ from netwhy.methods.counters.clock import Clock, Grid, runs
 from netwhy.methods.counters.count_model import ASLEEP, quality_of
 from netwhy.methods.counters.detection import log_ratios
 from netwhy.methods.counters.faults import Fault
-from netwhy.methods.counters.grouping import DEEPER, FEWEST_RECURRING, FallGrouping, Grouping, SilenceGrouping
+from netwhy.methods.counters.grouping import FEWEST_RECURRING, FallGrouping, Grouping, SilenceGrouping
 from netwhy.methods.counters.panel import (
     ELEMENT,
     JUDGED,
@@ -128,7 +128,7 @@ def _fall(
 ) -> tuple[Grid, CauseStatus]:
     """Where these periods cannot tell, but lean the way that those of the checks before did, they count together."""
     clock, on_record = fallen.clock, _end_on_record(cause, fallen.clock)
-    alike = (fallen.shifts >= LOOKS_LIKE * shift) & ((fallen.shifts < DEEPER * shift + 0.1) | (shift >= ASLEEP))
+    alike = (fallen.shifts >= LOOKS_LIKE * shift) & fallen.no_deeper_than(shift)
     present = _in_episodes(fallen, spans, alike | (fallen.starts < on_record) | (cause.kind == "recurring"))
     edges = np.unique([0, on_record, clock.length, *np.hstack(runs(present[None])[1:])])
     nats = fallen.screened.total(partial(log_ratios, spans=spans, shift=WEAKENED * shift, edges=edges))

@@ -49,7 +49,7 @@ class Grouping:
     def take(self, fault: Fault) -> None:
         """Add a fault, and strike out the episodes that it accounts for: not a far deeper one that lies within it."""
         shared, whole = self.overlaps(fault.spans)
-        alike = (shared >= 0.5 * whole) | (self.shifts < DEEPER * fault.shift + 0.1) | (fault.shift >= ASLEEP)
+        alike = (shared >= 0.5 * whole) | self.no_deeper_than(fault.shift)
         alike |= fault.id is not None and fault.kind in ("recurring", "chronic")
         # A deeper fault accounts for most of an episode's loss in less than half of its time.
         deeper = (self.loss(np.array(fault.shift)) / self.loss(self.shifts)).clip(1, 2)
@@ -98,6 +98,10 @@ class Grouping:
         spans = joined(stacked([together, self.episodes.filter(theirs)]))
         self.take(self._recurring(scope, spans, median(self.shifts[theirs]), self.nats[theirs].sum()))
         self.free &= ~theirs
+
+    def no_deeper_than(self, shift: float) -> Grid:
+        """The episodes that a fault of this size could account for."""
+        return np.asarray((self.shifts < DEEPER * shift + 0.1) | (shift >= ASLEEP))
 
     def _coverage(self, chosen: Grid) -> Grid:
         """How many of these episodes hold each period."""

@@ -66,7 +66,7 @@ def judge(evaluation: Evaluation, known: Sequence[Known], search: bool) -> Judge
     unusual = unusual_movement(network.movement[0], panel.clock, evaluation.usual_movement)
     notes = [
         *evaluation.notes,
-        *network_notes(unusual, collected, panel.clock, evaluation.network.count_model),
+        *network_notes(unusual, collected, panel.clock, network.count_model),
         *map(holiday_note, holidays),
     ]
     statuses |= statuses_by_share(study, judgement, [one for one in known if one.cause.id not in statuses])
